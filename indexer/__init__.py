@@ -1,0 +1,8 @@
+"""Flatten datasets into Parquet tables, and open those tables."""
+
+from indexer.building import build
+from indexer.errors import FramedexError, UnreadableFile
+from indexer.index import Index, open
+from indexer.source import Source
+
+__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "open"]

@@ -94,9 +94,7 @@ def label_anchors(
     matched = overlap.with_iou(torch.where(best > 0, best.clamp(max=foreground_iou), foreground_iou))
     if crowd_overlap is not None:
         limit = rows.width * rows.height * (crowd_overlap + TIE_TOLERANCE)
-        foreground, background = _sweep(
-            inside, near, matched, _Overlap(rows, inside, crowds).with_area(limit)
-        )
+        foreground, background = _sweep(inside, near, matched, _Overlap(rows, inside, crowds).with_area(limit))
     elif objects.shape[1] > 1:
         foreground, background = _sweep(inside, near, matched)
     else:
@@ -154,9 +152,7 @@ class _Overlap:
 def _around_one_box(inside: Runs, near: Runs, matched: Runs) -> tuple[Runs, Runs]:
     """Do what `_sweep` does for a single box, whose runs are in order without sorting."""
     foreground = Runs(matched.start.clamp(*near).mT, matched.stop.clamp(*near).mT)
-    background = Runs(
-        torch.cat([inside.start.mT, near.stop.mT], 2), torch.cat([near.start.mT, inside.stop.mT], 2)
-    )
+    background = Runs(torch.cat([inside.start.mT, near.stop.mT], 2), torch.cat([near.start.mT, inside.stop.mT], 2))
     return foreground, background
 
 

@@ -198,9 +198,7 @@ def _fill_slots(
         background_rank = distinct_ranks(hashed(key, 2), background.count, num_background, slots)
     background_rank = background_rank.gather(1, (slot - num_foreground).clamp(min=0))
     is_foreground, is_used = slot < num_foreground, slot < num_foreground + num_background
-    index = foreground.flat_index(foreground_rank).where(
-        is_foreground, background.flat_index(background_rank)
-    )
+    index = foreground.flat_index(foreground_rank).where(is_foreground, background.flat_index(background_rank))
     return index * is_used, is_foreground.char() + is_used.char() - 1
 
 

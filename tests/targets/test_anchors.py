@@ -264,9 +264,7 @@ def test_named_grid():
 @pytest.mark.parametrize("options", GRIDS)
 def test_boxes_of_flat_indices(options):
     grid = AnchorGrid(**options)
-    np.testing.assert_array_equal(
-        grid.boxes(torch.arange(grid.num_anchors)), reference.all_anchors(**options)
-    )
+    np.testing.assert_array_equal(grid.boxes(torch.arange(grid.num_anchors)), reference.all_anchors(**options))
 
 
 @pytest.mark.parametrize(

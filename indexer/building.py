@@ -1,0 +1,49 @@
+"""`indexer.build`."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from indexer.errors import FramedexError
+from indexer.index import Index
+from indexer.parallel import worker_count
+from indexer.readers import locate
+from indexer.reading import read_dataset
+from indexer.source import Source
+from indexer.store.generations import next_generation
+
+SourceLike = str | Path | Source
+
+_log = logging.getLogger("framedex")
+
+
+def build(
+    path: str | Path,
+    sources: SourceLike | Iterable[SourceLike],
+    *,
+    splits: str | Iterable[str] = (),
+    workers: int | None = None,
+    progress: bool = False,
+) -> Index:
+    """Add the sources to the index at `path`, or refresh them, and leave its other datasets as they are.
+
+    A source is a `Source`, a path, or a string such as "lasot:/data/lasot" or "mine=lasot:/data/mine".
+    `splits` keeps only those splits or lists. A faulty sequence becomes a row in `problems`. A source with
+    nothing readable raises `FramedexError`, and the index stays as it was.
+    """
+    located = [locate(source) for source in ([sources] if isinstance(sources, SourceLike) else sources)]
+    if not located:
+        raise FramedexError("There is nothing to index. Give at least one source.")
+    name, count = Counter(source.name for source in located).most_common(1)[0]
+    if count > 1:
+        raise FramedexError(f"{count} sources are named {name}. Name each one, as NAME=FORMAT:PATH.")
+    wanted = [splits] if isinstance(splits, str) else list(splits)
+
+    with next_generation(Path(path)) as draft:
+        for source in located:
+            if (old := draft.datasets.get(source.name)) and old.root != str(source.root):
+                _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
+            draft.drop(source.name)
+            draft.datasets[source.name] = read_dataset(source, wanted, draft.folder, worker_count(workers), progress)
+    return Index(path)

@@ -1,0 +1,87 @@
+"""Reading bytes, from a plain file or straight from a zip, without ever hanging on one."""
+
+import errno
+import os
+import stat
+import struct
+import time
+import zipfile
+import zlib
+
+from indexer import limits
+from indexer.errors import FramedexError, UnreadableFile
+
+_RETRY_DELAYS_S = (0.05, 0.25, 1.0)
+_MISSING = (errno.ENOENT, errno.ENOTDIR)
+_LASTING = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
+_ZIP_HEADER = struct.Struct("<4s2xHH4xI8xHH")
+_ZIP_CRC_FOLLOWS_DATA = 8
+
+
+def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> bytes:
+    """The whole file, or its `span` of (offset, length). A passing I/O error is tried again."""
+    delays = iter(_RETRY_DELAYS_S)
+    while True:
+        try:
+            return _read_once(path, limit, span)
+        except OSError as error:
+            if error.errno in _MISSING:
+                raise UnreadableFile(path, "missing_file", "the file is missing; restore it") from None
+            if error.errno in _LASTING:
+                raise UnreadableFile(path, "unreadable_file", f"{error.strerror}; make it readable") from None
+            delay = next(delays, None)
+            if delay is None:
+                raise FramedexError(f"{path}: reading keeps failing ({error}); check the disk or mount") from error
+            time.sleep(delay)
+
+
+def _read_once(path: str, limit: int, span: tuple[int, int] | None) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe would otherwise block.
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise UnreadableFile(path, "unreadable_file", "this is not a regular file; replace it with one")
+        offset, length = span or (0, status.st_size)
+        if length > limit:
+            raise UnreadableFile(path, "over_limit", f"{length:,} bytes is past the limit of {limit:,}")
+        data = os.pread(descriptor, length, offset)
+        while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
+            data += more
+        return data
+    finally:
+        os.close(descriptor)
+
+
+def read_zip_member(path: str, span: tuple[int, int]) -> bytes:
+    """The member at `<name>.zip/<member>`, whose header and data lie within `span`.
+
+    `zipfile` would parse the archive's whole directory for every frame.
+    """
+    cut = path.lower().rindex(".zip/") + len(".zip")
+    record = read_file(path[:cut], limit=limits.BYTES_PER_IMAGE, span=span)
+    try:
+        return _unzip(record, path[cut + 1 :])
+    except (ValueError, struct.error, zlib.error) as error:
+        remedy = "fetch the zip again if it is damaged, then run `framedex build`"
+        raise UnreadableFile(path, "damaged_file", f"{error}; {remedy}") from None
+
+
+def _unzip(record: bytes, member: str) -> bytes:
+    magic, flags, method, checksum, name_length, extra_length = _ZIP_HEADER.unpack_from(record)
+    name_end = _ZIP_HEADER.size + name_length
+    name = record[_ZIP_HEADER.size : name_end]
+    if magic != b"PK\x03\x04" or member not in (name.decode(errors="replace"), name.decode("cp437")):
+        raise ValueError("the zip has changed since it was indexed")
+    data = record[name_end + extra_length :]
+    if method == zipfile.ZIP_DEFLATED:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        data = inflater.decompress(data, limits.BYTES_PER_IMAGE)
+        if not inflater.eof:
+            raise ValueError(f"the member is cut off, or unpacks past {limits.BYTES_PER_IMAGE:,} bytes")
+    elif method != zipfile.ZIP_STORED:
+        raise ValueError("the member is neither stored nor deflated, so the zip must be extracted")
+    elif not flags & _ZIP_CRC_FOLLOWS_DATA:
+        data = data[: int.from_bytes(record[18:22], "little")]
+    if not flags & _ZIP_CRC_FOLLOWS_DATA and zlib.crc32(data) != checksum:
+        raise ValueError("the member fails its checksum")
+    return data

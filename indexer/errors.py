@@ -1,0 +1,34 @@
+"""The errors that a user can mend, and the record of one found in a dataset."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+
+
+class FramedexError(Exception):
+    """A mistake in the input. The message gives the cause, the file and the remedy."""
+
+
+class UnreadableFile(FramedexError):
+    """A file that is missing, damaged or past a limit, so that trying again will not help."""
+
+    def __init__(self, path: str, kind: str, reason: str, line: int | None = None) -> None:
+        super().__init__(path, kind, reason, line)
+        self.path, self.kind, self.reason, self.line = path, kind, reason, line
+
+    def __str__(self) -> str:
+        place = self.path if self.line is None else f"{self.path}, line {self.line}"
+        return f"{place}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A row of the `problems` table. An error cost data; a warning did not."""
+
+    sequence: str | None
+    path: str | None
+    line: int | None
+    kind: str
+    severity: Severity
+    message: str

@@ -1,0 +1,132 @@
+"""A reader's only way to a dataset's files. It notes what was read and what was wrong."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from indexer import limits
+from indexer.disk import read_file
+from indexer.errors import Problem, Severity, UnreadableFile
+
+_CLUTTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir"})
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file, folder or zip as the build saw it, so that a later change shows. `size` is -1 if missing."""
+
+    sequence: str | None
+    path: str
+    kind: str
+    size: int
+    modified_ns: int
+    checksum: int | None
+
+
+class Files:
+    """Paths are POSIX strings relative to `root`, with "" for the root itself."""
+
+    def __init__(self, root: Path, sequence: str | None = None) -> None:
+        self.root = root
+        self.sequence = sequence
+        self.problems: list[Problem] = []
+        self.inputs: list[Input] = []
+        self._listings: dict[str, dict[str, bool]] = {}
+
+    def listing(self, folder: str = "") -> dict[str, bool]:
+        """Each entry's name, in order, and whether it is a folder. A missing folder is empty."""
+        if folder not in self._listings:
+            status = self.status(folder)
+            self._listings[folder] = entries = self._scan(folder)
+            self.note(folder, "folder", status, "/".join(entries).encode(errors="surrogateescape"))
+        return self._listings[folder]
+
+    def folders(self, folder: str = "") -> list[str]:
+        """The names of the folders inside, with numbers in numeric order."""
+        return natural_order(name for name, is_folder in self.listing(folder).items() if is_folder)
+
+    def names(self, folder: str = "", suffix: str | tuple[str, ...] = "") -> list[str]:
+        """The names of the files inside that end in the lower-case `suffix`, in any case."""
+        entries = self.listing(folder).items()
+        return [name for name, is_folder in entries if not is_folder and name.lower().endswith(suffix)]
+
+    def has(self, path: str) -> bool:
+        status = self.status(path)
+        self.note(path, "entry", status, None)
+        return status is not None
+
+    def read(self, path: str, limit: int = limits.BYTES_PER_TEXT_FILE) -> bytes:
+        status, data = self.status(path), None
+        try:
+            data = read_file(self.absolute(path), limit=limit)
+        except UnreadableFile as error:
+            raise UnreadableFile(path, error.kind, error.reason) from None
+        finally:
+            self.note(path, "file", status, data)
+        return data
+
+    def report(
+        self, kind: str, message: str, path: str | None, line: int | None = None, severity: Severity = "error"
+    ) -> None:
+        """Add a row to `problems` for the current sequence. The message gives the cause and the remedy."""
+        self.problems.append(Problem(self.sequence, path, line, kind, severity, message))
+
+    def report_unreadable(self, error: UnreadableFile) -> None:
+        self.report(error.kind, error.reason, error.path, error.line)
+
+    def absolute(self, path: str) -> str:
+        if path.startswith("/") or ".." in path.split("/") or "\0" in path:
+            raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
+        return f"{self.root}/{path}"
+
+    def status(self, path: str) -> os.stat_result | None:
+        try:
+            return Path(self.absolute(path)).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def note(self, path: str, kind: str, status: os.stat_result | None, content: bytes | None) -> None:
+        """Record an input. `status` is from before it was read, so that a change meanwhile shows too."""
+        size, modified_ns = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
+        checksum = None if content is None else zlib.crc32(content)
+        self.inputs.append(Input(self.sequence, path, kind, size, modified_ns, checksum))
+
+    def _scan(self, folder: str) -> dict[str, bool]:
+        try:
+            with os.scandir(self.absolute(folder)) as found:
+                entries = {
+                    entry.name: entry.is_dir()
+                    for entry in found
+                    if not is_clutter(entry.name) and (entry.is_file() or entry.is_dir())
+                }
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            self.report("unreadable_file", f"the folder cannot be listed ({error.strerror}); mend that", folder)
+            return {}
+        if not "".join(entries).isascii():
+            self._drop_undecodable(entries, folder)
+        return dict(sorted(entries.items()))
+
+    def _drop_undecodable(self, entries: dict[str, bool], folder: str) -> None:
+        for name in list(entries):
+            shown = os.fsencode(name).decode(errors="replace")
+            if shown != name:
+                del entries[name]
+                self.report("bad_name", "the name is not UTF-8; rename it", join(folder, shown))
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in _CLUTTER
+
+
+def join(*parts: str) -> str:
+    return "/".join(part for part in parts if part)
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted so that `cat-2` comes before `cat-10`."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name))

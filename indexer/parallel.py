@@ -1,0 +1,44 @@
+"""Running work items on every core, in order and in bounded memory."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
+
+import loky
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Starting processes takes about this long, so work that ends sooner never starts any.
+_INLINE_S = 0.5
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise ValueError(f"workers must be at least 1, or None for every core, not {workers}")
+    return workers or loky.cpu_count()
+
+
+def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    remaining, start = iter(items), time.monotonic()
+    for item in remaining:
+        yield function(item)
+        if workers > 1 and time.monotonic() - start > _INLINE_S:
+            yield from _map_in_processes(function, remaining, workers)
+
+
+def _map_in_processes(function: Callable[[Item], Result], items: Iterator[Item], workers: int) -> Iterator[Result]:
+    # loky neither forks, which deadlocks Polars, nor runs the user's script again, as spawning does.
+    pool = loky.ProcessPoolExecutor(workers, timeout=30)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(kill_workers=bool(pending))

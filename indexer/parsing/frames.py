@@ -1,0 +1,131 @@
+"""Finding a sequence's frames from one listing of their folder or zip."""
+
+import zipfile
+from collections.abc import Iterable
+
+import numpy as np
+
+from indexer import limits
+from indexer.disk import read_zip_member
+from indexer.errors import UnreadableFile
+from indexer.files import Files, is_clutter, join, natural_order
+from indexer.pictures import IMAGE_SUFFIXES, Picture
+from indexer.records import Frames
+
+_HEADERS_TRIED = 3
+_MOST_DIGITS = 18  # What int64 holds.
+
+
+def image_names(files: Files, folder: str) -> list[str]:
+    """The images in a folder, with numbers in numeric order."""
+    return natural_order(files.names(folder, tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)))
+
+
+def by_number(names: Iterable[str]) -> dict[int, str]:
+    """The images named `<number>.<image type>`. Where a number has several, the first in order wins."""
+    found: dict[int, str] = {}
+    for name in names:
+        stem, _, suffix = name.rpartition("/")[2].rpartition(".")
+        if stem.isdecimal() and len(stem) <= _MOST_DIGITS and suffix.lower() in IMAGE_SUFFIXES:
+            found.setdefault(int(stem), name)
+    return found
+
+
+class NumberedImages:
+    """The images of a folder whose names are frame numbers. `pattern` names those that are missing."""
+
+    def __init__(self, files: Files, folder: str, pattern: str) -> None:
+        self._files, self._folder, self._pattern = files, folder, pattern
+        self._names = by_number(self._list())
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @property
+    def numbers(self) -> list[int]:
+        return sorted(self._names)
+
+    def count_from(self, first: int) -> int:
+        """How many frames the numbering implies when it starts at `first` and has no gaps."""
+        return max(self._names, default=first - 1) - first + 1
+
+    def frames(self, numbers: range | list[int], size: tuple[int, int] | None = None) -> Frames:
+        """The frames with these numbers, on disk or not. Without `size`, one header gives it for all."""
+        if len(numbers) > limits.FRAMES_PER_SEQUENCE:
+            reason = f"frame number {numbers[-1]:,} is past the limit of {limits.FRAMES_PER_SEQUENCE:,} frames"
+            raise UnreadableFile(self._folder, "over_limit", f"{reason}; remove stray files or split the video")
+        prefix = join(self._folder, "/")[:-1]
+        names = [self._names.get(number) for number in numbers]
+        frames = Frames(
+            [prefix + (name or self._pattern % number) for name, number in zip(names, numbers, strict=True)],
+            exists=[name is not None for name in names],
+            numbers=np.asarray(numbers),
+            zip_spans=self._zip_spans(names),
+        )
+        frames.size = size or first_size(self._files, frames)
+        return frames
+
+    def _list(self) -> Iterable[str]:
+        return self._files.listing(self._folder)
+
+    def _zip_spans(self, names: list[str | None]) -> np.ndarray | None:
+        return None
+
+
+class ZippedImages(NumberedImages):
+    """The same for a zip file, whose frames get paths of the form `<name>.zip/<member>`."""
+
+    def _list(self) -> Iterable[str]:
+        status = self._files.status(self._folder)
+        self._files.note(self._folder, "zip", status, None)
+        self._spans: dict[str | None, tuple[int, int]] = {}
+        try:
+            with zipfile.ZipFile(self._files.absolute(self._folder)) as archive:
+                members, end = sorted(archive.infolist(), key=lambda m: m.header_offset), archive.start_dir
+        except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+            self._files.report("damaged_file", f"the zip cannot be read ({error}); fetch it again", self._folder)
+            return []
+        ends = [member.header_offset for member in members[1:]] + [end]
+        for member, member_end in zip(members, ends, strict=False):
+            length = member_end - member.header_offset
+            if not 0 < max(member.file_size, length) <= limits.BYTES_PER_IMAGE:
+                message = f"it unpacks past the limit of {limits.BYTES_PER_IMAGE:,} bytes; fetch the zip again"
+                self._files.report("over_limit", message, join(self._folder, member.filename))
+            elif not any(map(is_clutter, member.filename.removeprefix("./").split("/"))):
+                self._spans[member.filename] = (member.header_offset, length)
+        return sorted(filter(None, self._spans))
+
+    def _zip_spans(self, names: list[str | None]) -> np.ndarray:
+        return np.array([self._spans.get(name, (0, 0)) for name in names]).reshape(-1, 2)
+
+
+def listed_frames(files: Files, paths: list[str]) -> Frames:
+    """Frames whose paths an annotation gives. One that climbs out of the root is reported, never read."""
+    exists = []
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        try:
+            files.absolute(path)
+            exists.append(files.listing(folder).get(name) is False)
+        except UnreadableFile as error:
+            files.report_unreadable(error)
+            exists.append(False)
+    return Frames(paths, exists)
+
+
+def first_size(files: Files, frames: Frames) -> tuple[int, int] | None:
+    """(width, height) of the first frame that can be read, or None."""
+    on_disk = np.flatnonzero(np.broadcast_to(frames.exists, len(frames)))
+    for position in on_disk[:_HEADERS_TRIED]:
+        path = frames.paths[position]
+        try:
+            if frames.zip_spans is None:
+                data = files.read(path, limits.BYTES_PER_IMAGE)
+            else:
+                data = read_zip_member(files.absolute(path), tuple(frames.zip_spans[position].tolist()))
+            picture = Picture(data, path)
+        except UnreadableFile as error:
+            files.report(error.kind, error.reason, path)
+        else:
+            return picture.width, picture.height
+    return None

@@ -1,0 +1,89 @@
+"""Decoding image files: whole or not at all, whatever their name says they are."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from indexer import limits
+from indexer.errors import UnreadableFile
+
+IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
+_QUARTER_TURNS = (5, 6, 7, 8)
+# libjpeg's words for lost pixels. Its other complaints are about files that merely bend the standard.
+_LOST_PIXELS = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+
+
+@contextmanager
+def open_image(data: bytes, path: str) -> Iterator[Image.Image]:
+    """The image in Pillow, with any damage found inside the block reported against `path`."""
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            _check_size(*image.size, path)
+            yield image
+    except Image.DecompressionBombError:
+        raise UnreadableFile(path, "over_limit", f"the image is past {limits.PIXELS_PER_IMAGE:,} pixels") from None
+    except UnidentifiedImageError:
+        raise _damaged(path, "it is not an image" if data else "the file is empty") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise _damaged(path, str(error)) from None
+
+
+class Picture:
+    """An encoded image whose size is known from its header.
+
+    EXIF orientation is ignored, unless `stated_size` (width, height) fits only the turned image.
+    """
+
+    def __init__(self, data: bytes, path: str, stated_size: tuple[int, int] | None = None) -> None:
+        self.data, self.path = data, path
+        self._is_plain_jpeg = self._is_turned = False
+        with suppress(ValueError):  # Pillow gets every other file, and names the fault if there is one.
+            self.height, self.width, colours, _ = simplejpeg.decode_jpeg_header(data)
+            self._is_plain_jpeg = colours not in ("CMYK", "YCCK")
+        if not self._is_plain_jpeg:
+            with open_image(data, path) as image:
+                self.width, self.height = image.size
+        _check_size(self.width, self.height, path)
+        if stated_size == (self.height, self.width) != (self.width, self.height):
+            self._is_turned = self.orientation() in _QUARTER_TURNS
+        if self._is_turned:
+            self.width, self.height, self._is_plain_jpeg = self.height, self.width, False
+
+    def orientation(self) -> int:
+        """The EXIF orientation, which is 1 for an upright image."""
+        with open_image(self.data, self.path) as image:
+            return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+    def rgb(self, scratch: Callable[[int], np.ndarray] | None = None) -> np.ndarray:
+        """The pixels, (height, width, 3) uint8. `scratch(bytes)` may supply the memory."""
+        if self._is_plain_jpeg:
+            buffer = scratch(self.height * self.width * 3) if scratch else None
+            try:
+                return simplejpeg.decode_jpeg(self.data, buffer=buffer)
+            except ValueError as error:
+                if any(words in str(error).lower() for words in _LOST_PIXELS):
+                    raise _damaged(self.path, str(error)) from None
+        with open_image(self.data, self.path) as image:
+            return _to_rgb(ImageOps.exif_transpose(image) if self._is_turned else image)
+
+
+def _to_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    return np.array(image.convert("RGB"))
+
+
+def _check_size(width: int, height: int, path: str) -> None:
+    if width * height > limits.PIXELS_PER_IMAGE:
+        reason = f"{width} x {height} is past the limit of {limits.PIXELS_PER_IMAGE:,} pixels; scale it down"
+        raise UnreadableFile(path, "over_limit", reason)
+
+
+def _damaged(path: str, cause: str) -> UnreadableFile:
+    return UnreadableFile(path, "damaged_file", f"the image cannot be decoded ({cause}); fetch it again")

@@ -1,0 +1,163 @@
+"""Reading one dataset: its reader's jobs run in parallel, and their rows stream into a draft."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from indexer.errors import FramedexError, Problem, UnreadableFile
+from indexer.files import Files
+from indexer.flatten import Flattened, record_table
+from indexer.membership import Membership, read_user_list
+from indexer.parallel import map_in_order
+from indexer.progress import progress_bar
+from indexer.readers import Located, root_advice
+from indexer.records import Job, Sequence
+from indexer.store.manifest import Dataset
+from indexer.store.writer import DatasetWriter, content_digest
+
+_JOBS_PER_TASK = 16
+
+
+@dataclass
+class _Rows:
+    tables: dict[str, pa.Table]
+    slots: pa.Table
+
+
+def read_dataset(source: Located, splits: list[str], generation: Path, workers: int, progress: bool) -> Dataset:
+    files = Files(source.root)
+    membership = _membership(source, files, splits)
+    found = _scan(source, files)
+    jobs = [job for job in found if _is_wanted(job, membership)]
+    per_task = min(max(len(jobs) // (4 * workers), 1), _JOBS_PER_TASK)
+    tasks = [jobs[start : start + per_task] for start in range(0, len(jobs), per_task)]
+    results = map_in_order(partial(_run, source.name, source.root, membership), tasks, workers)
+
+    tally = _Tally(files)
+    with (
+        DatasetWriter(generation, source.name) as writer,
+        progress_bar(source.name, len(jobs), progress) as advance,
+    ):
+        for rows, task in zip(results, tasks, strict=True):
+            tally.add(rows.tables)
+            writer.add(rows.tables, rows.slots)
+            advance(len(task))
+        if not tally.sequences:
+            raise FramedexError(_why_nothing(source, found, splits, tally.first_problem))
+        tally.report_splits(membership, has_split_lists=getattr(source.reader, "HAS_SPLITS", False))
+        records = _records(source.name, [files])
+        tally.add(records)
+        writer.add(records)
+    options = {
+        **source.options,
+        "lists": {name: str(path) for name, path in source.lists.items()},
+        "splits": splits,
+    }
+    digest = content_digest(generation, source.name)
+    return Dataset(source.format, str(source.root), options, tally.fingerprint.hexdigest()[:32], digest)
+
+
+def _membership(source: Located, files: Files, splits: list[str]) -> Membership:
+    order = getattr(source.reader, "numbered_sequences", None)
+    numbered = partial(order, files) if order else None
+    return Membership({name: read_user_list(path, numbered) for name, path in source.lists.items()}, frozenset(splits))
+
+
+def _scan(source: Located, files: Files) -> list[Job]:
+    try:
+        found = list(source.reader.scan(files, **source.options))
+    except UnreadableFile as error:
+        raise FramedexError(f"{source.root}/{error}") from None
+    jobs, names = [], set()
+    for job in found:
+        if job.sequence is not None and job.sequence in names:
+            message = "a second sequence has this name and is left out; rename it or index it separately"
+            files.problems.append(Problem(job.sequence, None, None, "duplicate_sequence", "error", message))
+        else:
+            jobs.append(job)
+            names.add(job.sequence)
+    return jobs
+
+
+def _is_wanted(job: Job, membership: Membership) -> bool:
+    return job.sequence is None or membership.wants(*membership.of(job.sequence, job.split, job.lists))
+
+
+def _run(dataset: str, root: Path, membership: Membership, jobs: list[Job]) -> _Rows:
+    visits = [Files(root, job.sequence) for job in jobs]
+    sequences = [found for job, files in zip(jobs, visits, strict=True) for found in _read(job, files, membership)]
+    flat = Flattened(dataset, sequences)
+    visits[-1].problems += flat.problems()
+    return _Rows(flat.tables() | _records(dataset, visits), flat.slots())
+
+
+def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
+    try:
+        result = job.read(files)
+    except UnreadableFile as error:
+        files.report_unreadable(error)
+        return
+    except Exception as error:  # Whatever one sequence holds, it must not stop the rest.
+        files.report("unreadable_sequence", f"the sequence is left out: {error} ({type(error).__name__})", None)
+        return
+    for sequence in result if isinstance(result, list) else [result]:
+        own = sequence.split or job.split, sequence.lists or job.lists
+        sequence.split, sequence.lists = membership.of(sequence.name, *own)
+        if membership.wants(sequence.split, sequence.lists):
+            yield sequence
+
+
+def _records(dataset: str, visits: list[Files]) -> dict[str, pa.Table]:
+    # A file that was looked for and then read needs only the second record.
+    inputs = {(seen.path, seen.kind == "folder"): seen for files in visits for seen in files.inputs}
+    return {
+        "problems": record_table("problems", dataset, (found for files in visits for found in files.problems)),
+        "inputs": record_table("inputs", dataset, inputs.values()),
+    }
+
+
+class _Tally:
+    """What has to be known about a whole dataset once its rows have streamed past."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._without_split = 0
+        self.sequences: set[str] = set()
+        self.fingerprint = hashlib.sha256()
+        self.first_problem = files.problems[0] if files.problems else None
+
+    def add(self, tables: dict[str, pa.Table]) -> None:
+        for seen in tables["inputs"].select(["path", "checksum"]).to_pylist():
+            self.fingerprint.update(repr(seen).encode())
+        if self.first_problem is None and len(tables["problems"]):
+            self.first_problem = Problem(**tables["problems"].drop_columns("dataset")[:1].to_pylist()[0])
+        if "sequences" not in tables:
+            return
+        self._without_split += tables["sequences"]["split"].null_count
+        for name in tables["sequences"]["sequence"].to_pylist():
+            if name in self.sequences:
+                raise FramedexError(f"{self._files.root}: two sequences are named {name!r}. Rename one.")
+            self.sequences.add(name)
+
+    def report_splits(self, membership: Membership, has_split_lists: bool) -> None:
+        if has_split_lists and self._without_split == len(self.sequences):
+            message = "no split list was found, so test videos may be trained on; add one with --list test=FILE"
+            self._files.report("no_split_lists", message, None, severity="warning")
+        for name, members in membership.user_lists.items():
+            if not membership.wanted and (absent := sorted(members - self.sequences)):
+                message = f"the list {name} names {len(absent)} sequences that were not read, such as {absent[0]}"
+                self._files.report("missing_sequence", message, None, severity="warning")
+
+
+def _why_nothing(source: Located, jobs: list[Job], splits: list[str], problem: Problem | None) -> str:
+    known = sorted({name for job in jobs for name in (job.split, *job.lists) if name})
+    if splits and jobs and not set(splits) & set(known):
+        return f"{source.root}: no sequence is in {', '.join(splits)}. Its splits are: {', '.join(known) or 'none'}."
+    advice = root_advice(source.root, source.format)
+    if problem and not advice:
+        advice = f"The first fault: {problem.path or problem.sequence}: {problem.message}."
+    return f"{source.root}: nothing here can be read as {source.format}. {advice or 'Check the path and the format.'}"

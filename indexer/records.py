@@ -1,0 +1,123 @@
+"""What a reader returns: sequences, with their frames and tracks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from indexer import limits
+
+if TYPE_CHECKING:
+    from indexer.files import Files
+
+# One value per box, or one for them all. NaN and None mean that the dataset does not say.
+PerBox = ArrayLike | None
+
+
+@dataclass
+class Track:
+    """One object's n boxes, (n, 4) as x1, y1, x2, y2 in pixels.
+
+    `frames` holds each box's 0-based position in the sequence, rising, and defaults to 0 to n - 1.
+    `absent` marks boxes that are not `present` however normal they look, and `obscured` those that are
+    present but fail the dataset's rule for `visible`.
+    """
+
+    boxes: np.ndarray
+    frames: np.ndarray | None = None
+    id: int = 0
+    category: str | None = None
+    absent: PerBox = None
+    obscured: PerBox = None
+    visible_ratio: PerBox = None
+    occluded: PerBox = None
+    out_of_view: PerBox = None
+    truncated: PerBox = None
+    is_crowd: PerBox = None
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self.boxes)) if self.frames is None else np.asarray(self.frames, np.int64)
+
+
+PER_BOX = ("absent", "obscured", "visible_ratio", "occluded", "out_of_view", "truncated", "is_crowd")
+
+
+@dataclass
+class Frames:
+    """A sequence's N frames in order. `paths` are relative to the dataset's root.
+
+    `size` is (width, height), once or per frame, with 0 or None where unknown. `numbers` are the dataset's
+    own frame numbers. `zip_spans` (N, 2) gives the offset and length of frames that lie in a zip file.
+    """
+
+    paths: list[str]
+    exists: ArrayLike = True
+    numbers: ArrayLike | None = None
+    size: ArrayLike | None = None
+    mask_paths: list[str | None] | None = None
+    zip_spans: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+
+@dataclass
+class Sequence:
+    """A video or a still image.
+
+    `split` is train, val, test or None, and `lists` are the dataset's own lists that name it. `rows` adds to
+    further tables, as {table: {column: values}} without `dataset` and `sequence`.
+    """
+
+    name: str
+    frames: Frames
+    tracks: list[Track] = field(default_factory=list)
+    category: str | None = None
+    split: str | None = None
+    lists: tuple[str, ...] = ()
+    is_video: bool = True
+    description: str | None = None
+    rows: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.tracks = sorted((track for track in self.tracks if len(track.boxes)), key=lambda track: track.id)
+        if not 0 < len(self.frames) <= limits.FRAMES_PER_SEQUENCE:
+            raise ValueError(f"it has {len(self.frames):,} frames, not 1 to {limits.FRAMES_PER_SEQUENCE:,}")
+        if len({track.id for track in self.tracks}) < len(self.tracks):
+            raise ValueError("two of its tracks have the same id")
+        tracked = sum(self._checked_span(track) for track in self.tracks)
+        if tracked > limits.TRACKED_FRAMES_PER_SEQUENCE:
+            raise ValueError(f"its tracks span {tracked:,} frames, past {limits.TRACKED_FRAMES_PER_SEQUENCE:,}")
+
+    def _checked_span(self, track: Track) -> int:
+        positions = track.positions
+        if np.shape(track.boxes) != (len(positions), 4):
+            raise ValueError(f"track {track.id} has boxes of {np.shape(track.boxes)}, not ({len(positions)}, 4)")
+        if positions[0] < 0 or positions[-1] >= len(self.frames):
+            raise ValueError(f"track {track.id} reaches outside the {len(self.frames)} frames")
+        if len(positions) > 1 and (np.diff(positions) <= 0).any():
+            raise ValueError(f"track {track.id} repeats a frame or is out of order")
+        return int(positions[-1] - positions[0]) + 1
+
+
+@dataclass(frozen=True)
+class Job:
+    """A piece of a dataset that can be read alone, in another process.
+
+    A job with a `sequence` reads that one, which takes the job's `split` and `lists`; the build skips such a
+    job when other splits are asked for. A job without one returns a list of sequences that carry their own.
+    """
+
+    sequence: str | None
+    read: Callable[["Files"], Sequence | list[Sequence]]
+    split: str | None = None
+    lists: tuple[str, ...] = ()
+
+
+def corners(xywh: np.ndarray) -> np.ndarray:
+    """Boxes (n, 4) from x, y, w, h to x1, y1, x2, y2."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.concatenate([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], axis=1)

@@ -1,0 +1,43 @@
+"""A dataset as the user names it."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from indexer.errors import FramedexError
+
+_NAME = r"\w[\w.+-]{0,99}"  # It becomes a file name.
+
+
+@dataclass(frozen=True)
+class Source:
+    """A dataset to index. `format` is detected if left out, and `name` defaults to the format.
+
+    `lists` adds split lists, as {name: file with one sequence per line}. `options` go to the format's reader.
+    """
+
+    path: str | Path
+    format: str | None = None
+    _: KW_ONLY
+    name: str | None = None
+    lists: Mapping[str, str | Path] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.name is not None and not re.fullmatch(_NAME, self.name):
+            raise FramedexError(f"{self.name!r} cannot name a dataset; use letters, digits and . _ + -")
+
+
+def parse_source(text: str, formats: Collection[str]) -> Source:
+    """`PATH`, `FORMAT:PATH`, `NAME=FORMAT:PATH` or `NAME=PATH`. A path that exists is taken as it stands."""
+    if Path(text).exists():
+        return Source(text)
+    name, separator, rest = text.partition("=")
+    if not separator or ":" in name or "/" in name:
+        name, rest = "", text
+    format, separator, path = rest.partition(":")
+    if not separator or "/" in format or (format not in formats and Path(rest).exists()):
+        format, path = "", rest
+    return Source(path, format or None, name=name or None)

@@ -1,0 +1,46 @@
+"""`manifest.json`: the format version, and where each dataset came from."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from indexer.errors import FramedexError
+from indexer.schema import FORMAT_VERSION
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`fingerprint` stands for the annotation files that were read, and `digest` for the tables they gave."""
+
+    format: str
+    root: str
+    options: dict[str, Any]
+    fingerprint: str
+    digest: str
+
+
+def write_manifest(generation: Path, datasets: dict[str, Dataset]) -> None:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "datasets": {name: asdict(datasets[name]) for name in sorted(datasets)},
+    }
+    (generation / MANIFEST).write_text(json.dumps(content, indent=2) + "\n")
+
+
+def read_manifest(generation: Path) -> dict[str, Dataset]:
+    path = generation / MANIFEST
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise FramedexError(
+                f"{path}: the index has format version {content['format_version']}, but this framedex reads "
+                f"up to version {FORMAT_VERSION}. Upgrade framedex."
+            )
+        return {name: Dataset(**entry) for name, entry in content["datasets"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise FramedexError(
+            f"{path}: the manifest cannot be read ({error!r}). Restore it, or build into a new folder."
+        ) from None

@@ -1,0 +1,80 @@
+"""Writing one dataset's files, a piece at a time."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from indexer.schema import ARRAYS, BUILD_RECORDS, TABLES
+
+_ROWS_PER_GROUP = 2**18
+
+
+def table_path(generation: Path, table: str, dataset: str) -> Path:
+    return generation / table / f"{dataset}.parquet"
+
+
+def array_path(generation: Path, array: str, dataset: str) -> Path:
+    return generation / "arrays" / dataset / f"{array}.arrow"
+
+
+def content_digest(generation: Path, dataset: str) -> str:
+    digest = hashlib.sha256()
+    for table in TABLES:
+        if table not in BUILD_RECORDS:
+            with table_path(generation, table, dataset).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
+
+
+class _Groups:
+    """Cuts rows into equal groups, so that a file's bytes do not depend on how the work was divided."""
+
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".parquet":
+            self._writer = pq.ParquetWriter(path, schema, compression="zstd")
+        else:
+            self._writer = pa.ipc.new_file(str(path), schema)
+        self._waiting = schema.empty_table()
+
+    def add(self, rows: pa.Table) -> None:
+        self._waiting = pa.concat_tables([self._waiting, rows])
+        while len(self._waiting) >= _ROWS_PER_GROUP:
+            self._writer.write_table(self._waiting[:_ROWS_PER_GROUP].combine_chunks())
+            self._waiting = self._waiting[_ROWS_PER_GROUP:]
+
+    def close(self) -> None:
+        with self._writer:
+            if len(self._waiting):
+                self._writer.write_table(self._waiting.combine_chunks())
+
+
+class DatasetWriter(ExitStack):
+    """Every table gets a file, even an empty one, so that `INDEX/<table>/*.parquet` always matches."""
+
+    def __init__(self, generation: Path, dataset: str) -> None:
+        super().__init__()
+        self._generation, self._dataset = generation, dataset
+
+    def __enter__(self) -> Self:
+        generation, dataset = self._generation, self._dataset
+        self._tables = {name: self._open(table_path(generation, name, dataset), TABLES[name]) for name in TABLES}
+        self._arrays = {name: self._open(array_path(generation, name, dataset), ARRAYS[name]) for name in ARRAYS}
+        return self
+
+    def _open(self, path: Path, schema: pa.Schema) -> _Groups:
+        groups = _Groups(path, schema)
+        self.callback(groups.close)
+        return groups
+
+    def add(self, tables: Mapping[str, pa.Table], slots: pa.Table | None = None) -> None:
+        for name, rows in tables.items():
+            self._tables[name].add(rows)
+        if slots is not None:
+            self._arrays["frames"].add(tables["frames"].select(ARRAYS["frames"].names))
+            self._arrays["slots"].add(slots)
