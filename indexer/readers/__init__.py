@@ -21,7 +21,7 @@ from indexer.records import Job
 from indexer.source import Source, parse_source
 
 # In the order of detection: a format comes before any whose layout is a part of its own.
-FORMATS = ("got10k", "lasot")
+FORMATS = ("davis", "got10k", "lasot")
 
 _FOLDERS_SEARCHED = 20
 

@@ -1,0 +1,89 @@
+"""DAVIS 2016 and 2017: `JPEGImages/<resolution>/<sequence>/`, with masks in `Annotations/`."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from indexer.errors import FramedexError, UnreadableFile
+from indexer.files import Files, natural_order
+from indexer.membership import STANDARD_SPLITS
+from indexer.parsing.frames import NumberedImages
+from indexer.parsing.lists import report_absent
+from indexer.parsing.masks import NumberedMasks
+from indexer.parsing.text import read_names
+from indexer.records import Job, Sequence
+
+HAS_SPLITS = True
+
+_RESOLUTIONS = ("480p", "Full-Resolution", "1080p")
+_SUPERVISED, _UNSUPERVISED = "Annotations", "Annotations_unsupervised"
+
+
+def detect(files: Files) -> bool:
+    trees = ("JPEGImages", _SUPERVISED, _UNSUPERVISED)
+    return any(files.has(f"{tree}/{resolution}") for tree in trees for resolution in _RESOLUTIONS)
+
+
+def scan(files: Files, resolution: str | None = None, unsupervised: bool | None = None) -> Iterator[Job]:
+    annotations = _annotations(files, unsupervised)
+    resolution = _resolution(files, annotations, resolution)
+    if resolution is None:
+        return
+    images, masks = f"JPEGImages/{resolution}", f"{annotations}/{resolution}"
+    names = natural_order({*files.folders(images), *files.folders(masks)})
+    members = _lists(files, set(names))
+    for name in names:
+        lists = tuple(own for own in members if name in members[own])
+        kinds = {own.partition("/")[2].partition("-")[0] for own in lists}
+        split = next((split for split in STANDARD_SPLITS if split in kinds), None)
+        read = partial(_read, name=name, images=f"{images}/{name}", masks=f"{masks}/{name}", split=split)
+        yield Job(name, read, split, lists)
+
+
+def _annotations(files: Files, unsupervised: bool | None) -> str:
+    if unsupervised not in (None, True, False):
+        raise FramedexError(f"The option unsupervised must be true or false, not {unsupervised!r}.")
+    if unsupervised is None:
+        unsupervised = files.has(_UNSUPERVISED) and not files.has(_SUPERVISED)
+    if unsupervised and not files.has(_UNSUPERVISED):
+        raise FramedexError(f"{files.root}: there is no {_UNSUPERVISED}. Fetch it, or drop the option unsupervised.")
+    return _UNSUPERVISED if unsupervised else _SUPERVISED
+
+
+def _resolution(files: Files, annotations: str, wanted: str | None) -> str | None:
+    on_disk = files.folders("JPEGImages") or files.folders(annotations)
+    if wanted is None:
+        return next((resolution for resolution in _RESOLUTIONS if resolution in on_disk), None)
+    if wanted not in on_disk:
+        raise FramedexError(f"{files.root}: there is no resolution {wanted!r}. It has: {', '.join(on_disk) or 'none'}.")
+    return wanted
+
+
+def _lists(files: Files, on_disk: set[str]) -> dict[str, set[str]]:
+    """Each list's sequences, under names such as `2017/train`."""
+    members: dict[str, set[str]] = {}
+    for folder in files.folders("ImageSets"):
+        year = "2016" if folder in _RESOLUTIONS else folder  # The first release filed its lists by resolution.
+        for name in files.names(f"ImageSets/{folder}", ".txt"):
+            path = f"ImageSets/{folder}/{name}"
+            try:
+                listed = set(map(_listed_sequence, read_names(files, path)))
+            except UnreadableFile as error:
+                files.report_unreadable(error)
+                continue
+            known = members.setdefault(f"{year}/{name[: -len('.txt')]}", set())
+            report_absent(files, path, sorted(listed - known), on_disk)
+            known |= listed
+    return members
+
+
+def _listed_sequence(line: str) -> str:
+    """A line is a name or, in the first release, the paths of a frame and its mask."""
+    return line.split("/")[-2] if "/" in line else line
+
+
+def _read(files: Files, name: str, images: str, masks: str, split: str | None) -> Sequence:
+    pictures, labels = NumberedImages(files, images, "%05d.jpg"), NumberedMasks(files, masks)
+    frames = pictures.frames(range(max(pictures.numbers + labels.numbers, default=-1) + 1))
+    if split in ("train", "val"):
+        labels.report_gaps(frames)
+    return Sequence(name, frames, labels.tracks(frames, {}))
