@@ -13,7 +13,7 @@ from indexer.errors import FramedexError, UnreadableFile
 
 _RETRY_DELAYS_S = (0.05, 0.25, 1.0)
 _MISSING = (errno.ENOENT, errno.ENOTDIR)
-_LASTING = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
+LASTING_ERRORS = (*_MISSING, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
 _ZIP_HEADER = struct.Struct("<4s2xHH4xI8xHH")
 _ZIP_CRC_FOLLOWS_DATA = 8
 
@@ -27,7 +27,7 @@ def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> 
         except OSError as error:
             if error.errno in _MISSING:
                 raise UnreadableFile(path, "missing_file", "the file is missing; restore it") from None
-            if error.errno in _LASTING:
+            if error.errno in LASTING_ERRORS:
                 raise UnreadableFile(path, "unreadable_file", f"{error.strerror}; make it readable") from None
             delay = next(delays, None)
             if delay is None:

@@ -4,14 +4,18 @@ import os
 import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from indexer import limits
-from indexer.disk import read_file
+from indexer.disk import LASTING_ERRORS, read_file
 from indexer.errors import Problem, Severity, UnreadableFile
 
 _CLUTTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir"})
+_ENTRIES_SAMPLED = 20
+_BLOCK_BYTES = 2**24
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,14 @@ class Files:
         entries = self.listing(folder).items()
         return [name for name, is_folder in entries if not is_folder and name.lower().endswith(suffix)]
 
+    def sample(self, folder: str) -> list[str]:
+        """A few of a folder's entries, in no order, at a cost that does not grow with the folder. For detection."""
+        try:
+            with os.scandir(self.absolute(folder)) as found:
+                return list(islice((entry.name for entry in found if not is_clutter(entry.name)), _ENTRIES_SAMPLED))
+        except OSError:
+            return []
+
     def has(self, path: str) -> bool:
         status = self.status(path)
         self.note(path, "entry", status, None)
@@ -61,12 +73,24 @@ class Files:
     def read(self, path: str, limit: int = limits.BYTES_PER_TEXT_FILE) -> bytes:
         status, data = self.status(path), None
         try:
-            data = read_file(self.absolute(path), limit=limit)
-        except UnreadableFile as error:
-            raise UnreadableFile(path, error.kind, error.reason) from None
+            data = self._read(path, limit)
         finally:
             self.note(path, "file", status, data)
         return data
+
+    def head(self, path: str, length: int) -> bytes:
+        """Up to `length` bytes from the file's start. For detection."""
+        return self._read(path, length, (0, length))
+
+    def stream(self, path: str) -> BinaryIO:
+        """Open a file that is too large to hold in memory."""
+        status = self.status(path)
+        self.note(path, "file", status, None)
+        checksum = 0
+        for offset in range(0, status.st_size + 1 if status else 1, _BLOCK_BYTES):
+            checksum = zlib.crc32(self._read(path, _BLOCK_BYTES, (offset, _BLOCK_BYTES)), checksum)
+        self.inputs[-1] = replace(self.inputs[-1], checksum=checksum)
+        return Path(self.absolute(path)).open("rb")
 
     def report(
         self, kind: str, message: str, path: str | None, line: int | None = None, severity: Severity = "error"
@@ -85,14 +109,22 @@ class Files:
     def status(self, path: str) -> os.stat_result | None:
         try:
             return Path(self.absolute(path)).stat()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        except OSError as error:
+            if error.errno in LASTING_ERRORS:  # Reading or listing the path will name the cause.
+                return None
+            raise
 
     def note(self, path: str, kind: str, status: os.stat_result | None, content: bytes | None) -> None:
         """Record an input. `status` is from before it was read, so that a change meanwhile shows too."""
         size, modified_ns = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
         checksum = None if content is None else zlib.crc32(content)
         self.inputs.append(Input(self.sequence, path, kind, size, modified_ns, checksum))
+
+    def _read(self, path: str, limit: int, span: tuple[int, int] | None = None) -> bytes:
+        try:
+            return read_file(self.absolute(path), limit=limit, span=span)
+        except UnreadableFile as error:
+            raise UnreadableFile(path, error.kind, error.reason) from None
 
     def _scan(self, folder: str) -> dict[str, bool]:
         try:

@@ -1,7 +1,7 @@
 """Finding a sequence's frames from one listing of their folder or zip."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -21,12 +21,12 @@ def image_names(files: Files, folder: str) -> list[str]:
     return natural_order(files.names(folder, tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)))
 
 
-def by_number(names: Iterable[str]) -> dict[int, str]:
-    """The images named `<number>.<image type>`. Where a number has several, the first in order wins."""
+def by_number(names: Iterable[str], suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[int, str]:
+    """The files named `<number>.<suffix>`. Where a number has several, the first in order wins."""
     found: dict[int, str] = {}
     for name in names:
         stem, _, suffix = name.rpartition("/")[2].rpartition(".")
-        if stem.isdecimal() and len(stem) <= _MOST_DIGITS and suffix.lower() in IMAGE_SUFFIXES:
+        if stem.isdecimal() and len(stem) <= _MOST_DIGITS and suffix.lower() in suffixes:
             found.setdefault(int(stem), name)
     return found
 

@@ -20,8 +20,9 @@ from indexer.files import Files
 from indexer.records import Job
 from indexer.source import Source, parse_source
 
-# In the order of detection: a format comes before any whose layout is a part of its own.
-FORMATS = ("davis", "got10k", "lasot")
+# In the order of detection: a format comes before any whose layout is a part of its own, and one with
+# huge folders before any that would list them.
+FORMATS = ("davis", "imagenet-vid", "trackingnet", "youtube-bb", "youtube-vos", "got10k", "lasot")
 
 _FOLDERS_SEARCHED = 20
 

@@ -1,0 +1,62 @@
+"""TrackingNet: `<chunk>/anno/<name>.txt`, with frames in `frames/<name>/` or still in `zips/<name>.zip`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from indexer.errors import UnreadableFile
+from indexer.files import Files, join
+from indexer.parsing.frames import NumberedImages, ZippedImages
+from indexer.parsing.numbers import read_rows
+from indexer.records import Job, Sequence, Track, corners
+
+HAS_SPLITS = True
+
+_CHUNK = re.compile(r"(TRAIN)_\d+|(TEST)")
+_ANNOTATION = re.compile(r"[\w-]{11}_\d+\.txt")
+_FRAME = "%d.jpg"
+
+
+def detect(files: Files) -> bool:
+    if any(files.has(f"{chunk}/anno") for chunk in _chunk_folders(files)):
+        return True
+    return files.has("anno") and (
+        bool(_CHUNK.fullmatch(files.root.name)) or any(map(_ANNOTATION.fullmatch, files.sample("anno")))
+    )
+
+
+def scan(files: Files) -> Iterator[Job]:
+    for folder in _chunk_folders(files) or [""]:
+        chunk = _CHUNK.fullmatch(folder or files.root.name)
+        split, lists = ((chunk[1] or chunk[2]).lower(), (chunk[0],)) if chunk else (None, ())
+        annotations, zips = _by_stem(files, join(folder, "anno"), ".txt"), _by_stem(files, join(folder, "zips"), ".zip")
+        extracted = set(files.folders(join(folder, "frames")))
+        if unlabelled := sorted({*zips, *extracted} - annotations.keys()):
+            message = f"{len(unlabelled):,} sequences, such as {unlabelled[0]}, have no annotation and are left out"
+            files.report("missing_file", f"{message}; restore their files", join(folder, "anno"))
+        for name, annotation in annotations.items():
+            frames = None if name in zips and name not in extracted else join(folder, "frames", name)
+            read = partial(_read, name=name, annotation=annotation, folder=frames, archive=zips.get(name))
+            yield Job(name, read, split, lists)
+
+
+def _chunk_folders(files: Files) -> list[str]:
+    return list(filter(_CHUNK.fullmatch, files.folders()))
+
+
+def _by_stem(files: Files, folder: str, suffix: str) -> dict[str, str]:
+    return {name[: -len(suffix)]: join(folder, name) for name in files.names(folder, suffix)}
+
+
+def _read(files: Files, name: str, annotation: str, folder: str | None, archive: str | None) -> Sequence:
+    images = NumberedImages(files, folder, _FRAME) if folder else ZippedImages(files, str(archive), _FRAME)
+    boxes = read_rows(files, annotation, 4, len(images))
+    if not len(boxes):
+        raise UnreadableFile(annotation, "damaged_file", "it has no boxes; fetch it again")
+    first_box_only = len(boxes) == 1  # As in TEST, where only the zip tells whether the folder is whole.
+    if folder and archive and (first_box_only or len(images) < len(boxes)):
+        images = max(images, ZippedImages(files, archive, _FRAME), key=len)
+    on_disk = images.count_from(0)
+    if on_disk > len(boxes) and not first_box_only:
+        files.report("count_mismatch", f"it has {len(boxes)} boxes for {on_disk} frames; fetch it again", annotation)
+    return Sequence(name, images.frames(range(max(on_disk, len(boxes)))), [Track(corners(boxes))])
