@@ -1,0 +1,1 @@
+"""The `framedex` command: arguments in, one library call, a printed result."""

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+import polars as pl
+
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.parallel import worker_count
@@ -46,4 +48,17 @@ def build(
                 _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
             draft.drop(source.name)
             draft.datasets[source.name] = read_dataset(source, wanted, draft.folder, worker_count(workers), progress)
-    return Index(path)
+    index = Index(path)
+    _warn_of_unused_splits(index, [source.name for source in located], wanted)
+    return index
+
+
+def _warn_of_unused_splits(index: Index, datasets: list[str], wanted: list[str]) -> None:
+    """A misspelt name beside a right one would otherwise leave data out in silence."""
+    if not wanted:
+        return
+    named = pl.concat(
+        index.table(table, name).select("split") for table in ("sequences", "splits") for name in datasets
+    )
+    if unused := sorted(set(wanted) - set(named.unique().collect()["split"])):
+        _log.warning("No sequence of %s is in the split %s.", ", ".join(datasets), " or ".join(unused))

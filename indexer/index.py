@@ -75,7 +75,7 @@ class Index:
         """Run a SQL query over the tables."""
         try:
             return pl.SQLContext({name: self.table(name) for name in TABLES}).execute(query).collect()
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).split("\n\n")[0]
             raise FramedexError(f"The query failed: {cause}\nThe tables are: {', '.join(TABLES)}.") from None
 

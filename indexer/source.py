@@ -1,5 +1,6 @@
 """A dataset as the user names it."""
 
+import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -26,18 +27,24 @@ class Source:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if self.path == "":  # Usually an unset shell variable, which would otherwise index the working folder.
+            raise FramedexError("A source has an empty path. Give the dataset's root, or . for this folder.")
         if self.name is not None and not re.fullmatch(_NAME, self.name):
             raise FramedexError(f"{self.name!r} cannot name a dataset; use letters, digits and . _ + -")
 
 
 def parse_source(text: str, formats: Collection[str]) -> Source:
     """`PATH`, `FORMAT:PATH`, `NAME=FORMAT:PATH` or `NAME=PATH`. A path that exists is taken as it stands."""
-    if Path(text).exists():
+    if _exists(text):
         return Source(text)
     name, separator, rest = text.partition("=")
     if not separator or ":" in name or "/" in name:
         name, rest = "", text
     format, separator, path = rest.partition(":")
-    if not separator or "/" in format or (format not in formats and Path(rest).exists()):
+    if not separator or "/" in format or (format not in formats and _exists(rest)):
         format, path = "", rest
     return Source(path, format or None, name=name or None)
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 - `Path.exists` raises on a name that is too long or out of reach.

@@ -65,6 +65,8 @@ class DatasetWriter(ExitStack):
         generation, dataset = self._generation, self._dataset
         self._tables = {name: self._open(table_path(generation, name, dataset), TABLES[name]) for name in TABLES}
         self._arrays = {name: self._open(array_path(generation, name, dataset), ARRAYS[name]) for name in ARRAYS}
+        self._problems: list[pa.Table] = []
+        self.callback(self._write_problems)
         return self
 
     def _open(self, path: Path, schema: pa.Schema) -> _Groups:
@@ -74,7 +76,16 @@ class DatasetWriter(ExitStack):
 
     def add(self, tables: Mapping[str, pa.Table], slots: pa.Table | None = None) -> None:
         for name, rows in tables.items():
-            self._tables[name].add(rows)
+            if name == "problems":
+                self._problems.append(rows)
+            else:
+                self._tables[name].add(rows)
         if slots is not None:
             self._arrays["frames"].add(tables["frames"].select(ARRAYS["frames"].names))
             self._arrays["slots"].add(slots)
+
+    def _write_problems(self) -> None:
+        """Sorted, because the order in which faults are found depends on how the work was divided."""
+        if self._problems:
+            order = [(column, "ascending") for column in TABLES["problems"].names]
+            self._tables["problems"].add(pa.concat_tables(self._problems).sort_by(order))

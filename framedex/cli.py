@@ -1,0 +1,65 @@
+"""The entry point, and how errors and warnings reach the user."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from framedex.arguments import SeveralValuesPerFlag
+from framedex.commands.build import build
+from framedex.commands.info import info
+from framedex.commands.query import query
+from framedex.terminal import tell
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (build, info, query):
+    app.command(cls=SeveralValuesPerFlag)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"framedex {version('framedex')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _framedex(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Index video datasets into Parquet tables, and ask questions of them."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    try:
+        with _warnings_on_stderr():
+            app(arguments, prog_name="framedex")
+    except Exception as error:
+        from indexer import FramedexError
+
+        if not isinstance(error, FramedexError):
+            raise
+        tell(f"Error: {error}")
+        sys.exit(1)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(f"{record.levelname.capitalize()}: {self.format(record)}")
+
+
+@contextmanager
+def _warnings_on_stderr() -> Iterator[None]:
+    log, handler = logging.getLogger("framedex"), _Warnings(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

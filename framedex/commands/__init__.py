@@ -1,0 +1,1 @@
+"""One file per command. Each imports the library inside its function, so that `--help` answers at once."""

@@ -1,0 +1,62 @@
+"""`framedex build`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from framedex.arguments import IndexPath
+from framedex.terminal import counted, show, tell
+
+if TYPE_CHECKING:
+    from indexer.summary import DatasetCounts, ProblemKind
+
+
+def build(
+    path: IndexPath,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE", help="PATH, FORMAT:PATH or NAME=FORMAT:PATH.")],
+    splits: Annotated[
+        list[str] | None, typer.Option("--split", metavar="NAME...", help="Read only these splits or lists.")
+    ] = None,
+    lists: Annotated[
+        list[str] | None,
+        typer.Option("--list", metavar="[DATASET:]NAME=FILE", help="Add a split list: one sequence per line."),
+    ] = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--option", metavar="[DATASET:]KEY=VALUE", help="Set an option of a format.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if these datasets have any problem.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Processes to read with; by default, one per core.")
+    ] = None,
+) -> None:
+    """Add datasets to an index, or refresh them."""
+    import indexer
+    from framedex.sources import sources_from
+    from indexer import summary
+
+    named = sources_from(sources, lists or (), options or ())
+    index = indexer.build(path, named, splits=splits or (), workers=workers, progress=True)
+    built = [source.name for source in named if source.name]
+    for name in built:
+        _show_counts(summary.counts(index, name))
+    if kinds := summary.problem_kinds(index, built):
+        _show_problems(kinds, path)
+        if strict:
+            tell("Error: --strict allows no problems. The index was written all the same.")
+            raise typer.Exit(1)
+
+
+def _show_counts(dataset: "DatasetCounts") -> None:
+    total = dataset.total
+    show(
+        f"{dataset.name}: {counted(total.sequences, 'sequence')}, {counted(total.frames, 'frame')}, "
+        f"{counted(total.boxes, 'box', 'boxes')}, {counted(total.problems, 'problem')}"
+    )
+
+
+def _show_problems(kinds: list["ProblemKind"], path: Path) -> None:
+    for kind in kinds:
+        show(f"  {kind.kind} ({counted(kind.count, kind.severity)}), such as {kind.example}")
+    show(f'To list every problem: framedex query {shlex.quote(str(path))} "SELECT * FROM problems"')

@@ -1,0 +1,27 @@
+"""`framedex query`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from framedex.arguments import IndexPath
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def query(
+    path: IndexPath,
+    sql: Annotated[str, typer.Argument(metavar="SQL", help='Such as "SELECT * FROM sequences LIMIT 5".')],
+    format: Annotated[Format, typer.Option(help="How to print the result.")] = Format.TABLE,
+) -> None:
+    """Run a SQL query over an index's tables."""
+    import indexer
+    from framedex.results import print_csv, print_json, print_table
+
+    print_result = {Format.TABLE: print_table, Format.CSV: print_csv, Format.JSON: print_json}[format]
+    print_result(indexer.open(path).sql(sql))

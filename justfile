@@ -1,0 +1,30 @@
+set positional-arguments
+
+export PATH := justfile_directory() / ".venv/bin:" + env("PATH")
+
+[private]
+default:
+    @just --list --unsorted
+
+# Install the project and its development tools into .venv
+setup:
+    python3 -m venv .venv
+    .venv/bin/python -m pip install --editable '.[dev]'
+
+# Run the tests; arguments go to pytest
+test *arguments:
+    python -m pytest -n auto "$@"
+
+# Check style, formatting and types
+lint:
+    ruff check
+    ruff format --check
+    mypy
+
+# Generate a small dataset, index it and load batches from it
+demo *arguments:
+    python -m framedex demo "$@"
+
+# Run the benchmarks
+bench *arguments:
+    python -m benchmarks "$@"
