@@ -48,7 +48,8 @@ def is_detection_csv(files: Files, path: str) -> bool:
 def read_csv(files: Files, path: str) -> tuple[list[Clip], np.ndarray]:
     """The clips, and their `_ROW`s in order of clip and time. A row's `clip` is a position in that list."""
     numbers: dict[str, int] = {}
-    clips, blocks, bad, first_line = [], [np.empty(0, _ROW)], [], 1
+    clips: list[Clip] = []
+    blocks, bad, first_line = [np.empty(0, _ROW)], [], 1
     try:
         for text in _blocks(files, path):
             lines = _parse(text, first_line)
