@@ -16,20 +16,21 @@ class Index:
     """One generation of an index. A later build does not change what it sees.
 
     Each table is a Polars LazyFrame. `roots` maps each dataset's name to the folder that its paths start from.
+    `generation` is the folder of this generation's files, and `manifest` says where each dataset came from.
     """
 
     def __init__(self, path: str | Path, *, roots: Mapping[str, str | Path] | None = None) -> None:
         self.path = Path(path).absolute()
-        self._generation = current_generation(Path(path))
-        self._datasets = read_manifest(self._generation)
-        self.roots = {name: Path(dataset.root) for name, dataset in self._datasets.items()}
+        self.generation = current_generation(Path(path))
+        self.manifest = read_manifest(self.generation)
+        self.roots = {name: Path(dataset.root) for name, dataset in self.manifest.items()}
         for name, root in (roots or {}).items():
             self._require(name)
             self.roots[name] = Path(root).expanduser().absolute()
 
     @property
     def datasets(self) -> list[str]:
-        return list(self._datasets)
+        return list(self.manifest)
 
     @property
     def sequences(self) -> pl.LazyFrame:
@@ -65,7 +66,7 @@ class Index:
             raise FramedexError(f"There is no table {name!r}. The tables are: {', '.join(TABLES)}.")
         if dataset is not None:
             self._require(dataset)
-        paths = [table_path(self._generation, name, each) for each in ([dataset] if dataset else self._datasets)]
+        paths = [table_path(self.generation, name, each) for each in ([dataset] if dataset else self.manifest)]
         for path in paths:
             if not path.is_file():
                 raise FramedexError(f"{path}: this file of the index is missing. Build {path.stem} again.")
@@ -80,11 +81,11 @@ class Index:
             raise FramedexError(f"The query failed: {cause}\nThe tables are: {', '.join(TABLES)}.") from None
 
     def _require(self, dataset: str) -> None:
-        if dataset not in self._datasets:
-            raise FramedexError(f"{self.path} has no dataset {dataset!r}. It has: {', '.join(self._datasets)}.")
+        if dataset not in self.manifest:
+            raise FramedexError(f"{self.path} has no dataset {dataset!r}. It has: {', '.join(self.manifest)}.")
 
     def __repr__(self) -> str:
-        return f"<Index {self.path}: {', '.join(self._datasets)}>"
+        return f"<Index {self.path}: {', '.join(self.manifest)}>"
 
 
 def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None) -> Index:
