@@ -15,7 +15,7 @@ _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
 def sources_from(texts: Sequence[str], lists: Sequence[str], options: Sequence[str]) -> list[Source]:
     """A list or an option without `DATASET:` goes to every source that can take it."""
     located = [locate(text) for text in texts]
-    sources = [Source(each.root, each.format, name=each.name) for each in located]
+    sources = [Source(each.root, each.format, name=each.name, options=each.options) for each in located]
     for text in lists:
         chosen, name, file = _assignment(text, located, "--list [DATASET:]NAME=FILE")
         for position in chosen:

@@ -130,9 +130,9 @@ class Files:
         try:
             with os.scandir(self.absolute(folder)) as found:
                 entries = {
-                    entry.name: entry.is_dir()
+                    entry.name: is_folder
                     for entry in found
-                    if not is_clutter(entry.name) and (entry.is_file() or entry.is_dir())
+                    if ((is_folder := entry.is_dir()) or entry.is_file()) and not is_clutter(entry.name)
                 }
         except (FileNotFoundError, NotADirectoryError):
             return {}
@@ -141,7 +141,7 @@ class Files:
             return {}
         if not "".join(entries).isascii():
             self._drop_undecodable(entries, folder)
-        return dict(sorted(entries.items()))
+        return {name: entries[name] for name in sorted(entries)}
 
     def _drop_undecodable(self, entries: dict[str, bool], folder: str) -> None:
         for name in list(entries):

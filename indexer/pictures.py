@@ -59,24 +59,27 @@ class Picture:
         with open_image(self.data, self.path) as image:
             return image.getexif().get(ExifTags.Base.Orientation, 1)
 
-    def rgb(self, scratch: Callable[[int], np.ndarray] | None = None) -> np.ndarray:
-        """The pixels, (height, width, 3) uint8. `scratch(bytes)` may supply the memory."""
+    def decode(self, *, grey: bool = False, scratch: Callable[[int], np.ndarray] | None = None) -> np.ndarray:
+        """The pixels: uint8 (height, width, 3) in RGB, or with one channel if `grey`.
+
+        `scratch(bytes)` may supply the memory.
+        """
         if self._is_plain_jpeg:
-            buffer = scratch(self.height * self.width * 3) if scratch else None
+            buffer = scratch(self.height * self.width * (1 if grey else 3)) if scratch else None
             try:
-                return simplejpeg.decode_jpeg(self.data, buffer=buffer)
+                return simplejpeg.decode_jpeg(self.data, "GRAY" if grey else "RGB", buffer=buffer)
             except ValueError as error:
                 if any(words in str(error).lower() for words in _LOST_PIXELS):
                     raise _damaged(self.path, str(error)) from None
         with open_image(self.data, self.path) as image:
-            return _to_rgb(ImageOps.exif_transpose(image) if self._is_turned else image)
+            return _to_array(ImageOps.exif_transpose(image) if self._is_turned else image, grey)
 
 
-def _to_rgb(image: Image.Image) -> np.ndarray:
+def _to_array(image: Image.Image, grey: bool) -> np.ndarray:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)
-    return np.array(image.convert("RGB"))
+    return np.atleast_3d(np.array(image.convert("L" if grey else "RGB")))
 
 
 def _check_size(width: int, height: int, path: str) -> None:

@@ -113,7 +113,7 @@ def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
 
 def _records(dataset: str, visits: list[Files]) -> dict[str, pa.Table]:
     # A file that was looked for and then read needs only the second record.
-    inputs = {(seen.path, seen.kind == "folder"): seen for files in visits for seen in files.inputs}
+    inputs = {(id(files), seen.path, seen.kind == "folder"): seen for files in visits for seen in files.inputs}
     return {
         "problems": record_table("problems", dataset, (found for files in visits for found in files.problems)),
         "inputs": record_table("inputs", dataset, inputs.values()),

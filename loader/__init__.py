@@ -1,4 +1,9 @@
+"""Repeatable training batches from an index."""
+
+from loader import compat, recipes
+from loader.loading import Loader
+from loader.samples import Samples
 from loader.targets.anchor_grid import AnchorGrid
 from loader.targets.anchors import AnchorTargets, anchor_targets
 
-__all__ = ["AnchorGrid", "AnchorTargets", "anchor_targets"]
+__all__ = ["AnchorGrid", "AnchorTargets", "Loader", "Samples", "anchor_targets", "compat", "recipes"]

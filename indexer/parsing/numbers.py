@@ -14,6 +14,7 @@ _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 _TITLE_LINES = 4
+_TITLE_START = 64
 _REPORTED_LINES = 10
 
 
@@ -25,6 +26,8 @@ def split_numbers(line: str) -> list[float] | None:
 
 def _fields(line: str) -> list[str]:
     line = line.replace('"', "").strip().rstrip(",; \t")
+    if not any(mark in line for mark in "; \t"):
+        return line.split(",")
     if ";" in line or "\t" in line:
         cells = re.split("[;\t]", line)
         if len(cells) > 2 and all(cell.count(",") <= 1 for cell in cells):
@@ -46,11 +49,10 @@ def count_title_lines(lines: list[str], expected_rows: int | None = None) -> int
 
 
 def _is_wordy(line: str) -> bool:
-    fields = _fields(line)
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
-    return bool(re.search(r"[^\W\d]", fields[0]) or line.startswith("#")) and (
-        not _NUMBER.fullmatch(fields[0]) and numbers < 3
-    )
+    first = _fields(line[:_TITLE_START])[0]
+    if _NUMBER.fullmatch(first) or not re.search(r"^#|[^\W\d]", first):
+        return False
+    return sum(bool(_NUMBER.fullmatch(field)) for field in _fields(line)) < 3  # More is a box with one bad number.
 
 
 def read_rows(files: Files, path: str, columns: int, expected_rows: int | None = None) -> np.ndarray:

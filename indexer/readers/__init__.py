@@ -5,7 +5,10 @@ A reader is a module with two functions:
     detect(files) -> bool                       whether the root looks like this format; it must be cheap
     scan(files, **options) -> Iterable[Job]     the pieces to read, which run in parallel
 
-It sets `HAS_SPLITS` if a complete copy of the dataset says which sequences are for testing.
+It sets `HAS_SPLITS` if a complete copy of the dataset says which sequences are for testing. If a source may be a single
+file, `scan` takes its relative path as the option `file`, and there is a third function:
+
+    root_of(file) -> Path | None                the dataset's root, or None if the file is not of this format
 """
 
 import inspect
@@ -59,16 +62,34 @@ def locate(source: str | Path | Source) -> Located:
         source = parse_source(source, FORMATS) if isinstance(source, str) else Source(source)
     if source.format:
         reader_for(source.format)
-    root = Path(source.path).expanduser().resolve()
-    if not root.is_dir():
-        raise FramedexError(f"{source.path}: there is no such folder. Give the dataset's root.")
-    format = source.format or _detect(root, FORMATS)
-    if format is None:
-        advice = root_advice(root) or f"Give it as FORMAT:PATH, with one of: {', '.join(sorted(FORMATS))}."
-        raise FramedexError(f"{root}: the format is not recognised. {advice}")
-    _check_options(format, source.options)
+    root, options = Path(source.path).expanduser().absolute(), dict(source.options)
+    if root.is_file():
+        file = root.parent.resolve() / root.name
+        format, root = _locate_file(file, source.format)
+        options["file"] = file.relative_to(root).as_posix()
+    else:
+        root = root.resolve()
+        format = _locate_folder(root, source.format)
+    _check_options(format, options)
     lists = {name: Path(path).expanduser().resolve() for name, path in source.lists.items()}
-    return Located(source.name or format, format, root, lists, dict(source.options))
+    return Located(source.name or format, format, root, lists, options)
+
+
+def _locate_folder(root: Path, format: str | None) -> str:
+    if not root.is_dir():
+        raise FramedexError(f"{root}: there is no such folder. Give the dataset's root.")
+    if found := format or _detect(root, FORMATS):
+        return found
+    advice = root_advice(root) or f"Give it as FORMAT:PATH, with one of: {', '.join(sorted(FORMATS))}."
+    raise FramedexError(f"{root}: the format is not recognised. {advice}")
+
+
+def _locate_file(file: Path, format: str | None) -> tuple[str, Path]:
+    for candidate in (format,) if format else FORMATS:
+        root_of = getattr(reader_for(candidate), "root_of", None)
+        if root_of and ((root := root_of(file)) or format):
+            return candidate, root or file.parent
+    raise FramedexError(f"{file}: this is no file that {format or 'any format'} starts from. Give the dataset's root.")
 
 
 def root_advice(root: Path, format: str | None = None) -> str:

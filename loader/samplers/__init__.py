@@ -1,0 +1,1 @@
+"""Which frames: integers in, integers out."""

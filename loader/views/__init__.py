@@ -1,0 +1,1 @@
+"""Which pixels: a view turns one planned sample into arrays."""

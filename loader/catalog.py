@@ -1,0 +1,170 @@
+"""The chosen datasets as integer arrays: all that samplers know about the data.
+
+Sequences, tracks, frames and slots are numbered on from one dataset to the next. A slot is one frame of one
+track, and a track's slots run without gaps from its first frame to its last.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from indexer import FramedexError, Index
+from indexer.frame_store import FrameStore
+from indexer.schema import Slot
+from indexer.store.mapped import MappedTable
+from indexer.store.writer import array_path
+from loader.selection import Selection, passing_boxes
+from loader.slot_set import SlotSet
+
+_WHERE = "no box passes `where`"
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """One entry per sequence, chosen or not. Its tracks and slots are the ranges `start` to `stop`."""
+
+    dataset: np.ndarray
+    name: pa.Array
+    chosen: np.ndarray
+    is_video: np.ndarray
+    num_frames: np.ndarray
+    first_row: np.ndarray  # of its frames
+    track_start: np.ndarray
+    track_stop: np.ndarray
+    slot_start: np.ndarray
+    slot_stop: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tracks:
+    sequence: np.ndarray
+    id: np.ndarray
+    category: pa.Array
+    first_frame: np.ndarray
+    slot_start: np.ndarray
+    slot_stop: np.ndarray
+
+    def slot(self, track: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        """The slot of each frame. Frames outside the track give its nearer bound, so ranges come out cut."""
+        start = self.slot_start[track]
+        return np.clip(start + frame - self.first_frame[track], start, self.slot_stop[track])
+
+    def frame(self, track: np.ndarray, slot: np.ndarray) -> np.ndarray:
+        return slot - self.slot_start[track] + self.first_frame[track]
+
+    def owning(self, slot: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.slot_stop, slot, side="right")
+
+
+class Catalog:
+    def __init__(self, index: Index, selection: Selection) -> None:
+        self.datasets = list(selection.sequences)
+        self.formats = [index.manifest[name].format for name in self.datasets]
+        self.weights = None if selection.weights is None else np.array(list(selection.weights.values()))
+        self.frames = FrameStore(index, self.datasets)
+        self.slots = MappedTable([array_path(index.generation, "slots", name) for name in self.datasets])
+        self.sequences, self.tracks = _layout(index, selection)
+        self._passes_where = None if selection.where is None else self._evaluate(index, selection.where)
+
+    def _evaluate(self, index: Index, where: pl.Expr) -> np.ndarray:
+        passes = self._flagged(Slot.ANNOTATED)
+        passes[passes] = np.concatenate([passing_boxes(index, name, where) for name in self.datasets])
+        return np.packbits(passes)
+
+    @property
+    def choice_digest(self) -> str:
+        """Stands for what the splits and the filter keep, however they were written."""
+        digest = hashlib.sha256(self.sequences.chosen.tobytes())
+        if self._passes_where is not None:
+            digest.update(self._passes_where.data)
+        return digest.hexdigest()[:32]
+
+    def drawable(self, flag: Slot) -> SlotSet:
+        """The slots that may be drawn: chosen, with this flag, on disk, in the image, and no crowd."""
+        members = np.ones(len(self.slots), bool)
+        for condition in self._conditions(flag).values():
+            members &= condition()
+        return SlotSet(members)
+
+    def _conditions(self, flag: Slot) -> dict[str, Callable[[], np.ndarray]]:
+        sequences, packed = self.sequences, self._passes_where
+        conditions = {
+            "outside the split": lambda: np.repeat(sequences.chosen, sequences.slot_stop - sequences.slot_start),
+            f"no {str(flag.name).lower()} box": lambda: self._flagged(flag | Slot.IN_IMAGE, without=Slot.CROWD),
+            "frames missing from the disk": lambda: self._flagged(Slot.ON_DISK),
+        }
+        if packed is not None:
+            conditions[_WHERE] = lambda: np.unpackbits(packed, count=len(self.slots)).view(bool)
+        return conditions
+
+    def _flagged(self, flags: Slot, without: int = 0) -> np.ndarray:
+        return self.slots.whole("flags") & np.uint8(flags | without) == np.uint8(flags)
+
+    def eligible_tracks(self, flag: Slot, drawable: SlotSet, failing: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The tracks that have a drawable slot and fail none of a rule's conditions, given as {fault: mask}.
+
+        A dataset without any is an error that counts the tracks lost to each condition.
+        """
+        eligible = drawable.count(self.tracks.slot_start, self.tracks.slot_stop) > 0
+        for fails in failing.values():
+            eligible &= ~fails
+        counts = np.bincount(self.sequences.dataset[self.tracks.sequence[eligible]], minlength=len(self.datasets))
+        if not counts.all():
+            empty = np.flatnonzero(counts == 0).tolist()
+            raise FramedexError("\n".join(self._explain_empty(dataset, flag, failing) for dataset in empty))
+        return np.flatnonzero(eligible)
+
+    def _explain_empty(self, dataset: int, flag: Slot, failing: Mapping[str, np.ndarray]) -> str:
+        members, faults = np.ones(len(self.slots), bool), {}
+        for fault, condition in self._conditions(flag).items():
+            members &= condition()
+            faults[fault] = SlotSet(members).count(self.tracks.slot_start, self.tracks.slot_stop) == 0
+        left = self.sequences.dataset[self.tracks.sequence] == dataset
+        lines = [f"{self.datasets[dataset]} has no track that this recipe can use. Of its {left.sum()} tracks:"]
+        for fault, fails in {**faults, **failing}.items():
+            lines.append(f"  {(left & fails).sum()} removed: {fault}")
+            left &= ~fails
+        lines.append("Loosen the choice, or leave the dataset out of `datasets`.")
+        if _WHERE in faults:
+            lines.append("A flag that a dataset does not record is null; write ~pl.col('occluded').fill_null(False).")
+        return "\n".join(lines)
+
+
+def _layout(index: Index, selection: Selection) -> tuple[Sequences, Tracks]:
+    def gather(table: str, *columns: str) -> pl.DataFrame:
+        return pl.concat([index.table(table, name).select(columns) for name in selection.sequences]).collect()
+
+    sequences = gather("sequences", "sequence", "is_video", "num_frames", "num_tracks")
+    tracks = gather("tracks", "track", "category", "first_frame", "last_frame")
+    first_frame = tracks["first_frame"].to_numpy()
+    slot_bounds = _bounds(tracks["last_frame"].to_numpy() - first_frame + 1)
+    track_bounds = _bounds(sequences["num_tracks"].to_numpy())
+    sequence_slot_bounds = slot_bounds[track_bounds]
+    sizes = [len(chosen) for chosen in selection.sequences.values()]
+    return Sequences(
+        dataset=np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+        name=sequences["sequence"].rechunk().to_arrow(),
+        chosen=np.concatenate(list(selection.sequences.values())),
+        is_video=sequences["is_video"].to_numpy(),
+        num_frames=sequences["num_frames"].to_numpy(),
+        first_row=_bounds(sequences["num_frames"].to_numpy())[:-1],
+        track_start=track_bounds[:-1],
+        track_stop=track_bounds[1:],
+        slot_start=sequence_slot_bounds[:-1],
+        slot_stop=sequence_slot_bounds[1:],
+    ), Tracks(
+        sequence=np.repeat(np.arange(len(sequences)), np.diff(track_bounds)),
+        id=tracks["track"].to_numpy(),
+        category=tracks["category"].rechunk().to_arrow(),
+        first_frame=first_frame,
+        slot_start=slot_bounds[:-1],
+        slot_stop=slot_bounds[1:],
+    )
+
+
+def _bounds(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

@@ -1,0 +1,66 @@
+"""Where a loader is, and which sample numbers each rank gets at each step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loader.arguments import check_whole
+
+
+class Cursor:
+    """The epoch, and how many of its samples all ranks together have been handed."""
+
+    def __init__(self, fixed: bool) -> None:
+        self.epoch = self.position = 0
+        self._fixed, self._is_resuming = fixed, False
+
+    def set_epoch(self, epoch: int, *, fixed: bool | None = None) -> None:
+        """Pick the epoch. A fixed loader keeps its own unless `fixed` is given, since trainers call this on all."""
+        check_whole(0, epoch=epoch)
+        if fixed is None and self._fixed:
+            return
+        self._fixed = self._fixed if fixed is None else fixed
+        if epoch != self.epoch or not self._is_resuming:
+            self.epoch, self.position, self._is_resuming = int(epoch), 0, False
+
+    def resume(self, epoch: int, position: int) -> None:
+        self.epoch, self.position, self._is_resuming = epoch, position, True
+
+    def start(self) -> tuple[int, int]:
+        """Where a new iteration begins: the start of the epoch, unless a state has just been loaded."""
+        if not self._is_resuming:
+            self.position = 0
+        return self.epoch, self.position
+
+    def advance(self, epoch: int, position: int, is_last: bool) -> None:
+        if epoch == self.epoch:  # Otherwise the user has picked another since this iteration began.
+            self._is_resuming = False
+            self.epoch, self.position = (epoch + (not self._fixed), 0) if is_last else (epoch, position)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A step is the next `batch_size * world_size` sample numbers from `start`, split between ranks in order."""
+
+    start: int
+    stop: int
+    batch_size: int
+    rank: int
+    world_size: int
+    keep_short: bool
+
+    def __len__(self) -> int:
+        """How many batches this rank gets."""
+        stride = self.batch_size * self.world_size
+        if self.keep_short:
+            return len(range(self.start + self.rank * self.batch_size, self.stop, stride))
+        return max(self.stop - self.start, 0) // stride
+
+    def position_after(self, step: int) -> int:
+        return self.start + (step + 1) * self.batch_size * self.world_size
+
+    def numbers(self, steps: range) -> np.ndarray:
+        """This rank's sample numbers for those steps, one batch after another."""
+        first = self.start + (np.asarray(steps) * self.world_size + self.rank) * self.batch_size
+        numbers = (first[:, None] + np.arange(self.batch_size)).ravel()
+        return numbers[numbers < self.stop]

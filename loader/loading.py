@@ -1,0 +1,184 @@
+"""`loader.Loader`."""
+
+import copy
+import os
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+import torch
+import torch.distributed
+
+from indexer import FramedexError, Index
+from loader.arguments import check_whole
+from loader.batching import Batch
+from loader.device import Uploader
+from loader.epochs import Cursor, Steps
+from loader.memory import Memory
+from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
+from loader.recipes.recipe import Recipe
+from loader.selection import Datasets, Split, select
+from loader.settings import check_unchanged, settings_of
+from loader.workers import ahead
+
+_SAMPLES_PER_PLAN = 1024  # Enough that NumPy's cost per call does not show.
+_MOST_DEFAULT_WORKERS = 8
+
+
+class Loader:
+    """Batches of a recipe's samples, as dicts of tensors on `device`.
+
+    A sample depends only on the tables, the settings, the epoch and its number: never on `batch_size`, `workers`
+    or `world_size`.
+
+    Args:
+        batch_size: Samples per batch, on each rank.
+        samples: The length of an epoch over all ranks. It defaults to one pass, for recipes that make passes.
+        workers: Threads that make batches. With 0, the calling thread makes each when it is asked for.
+        datasets: Names, or {name: weight}, where a weight is a share of the samples. The default is all.
+        split: A name, a list of names or "all", or a dict with one of those per dataset. Training defaults to
+            everything but val and test.
+        where: Keeps the boxes for which it is true. It sees the columns of `boxes` and the track's `category`.
+        on_error: "skip" replaces a training sample that has a missing or damaged file, the same way every time,
+            and leaves out an evaluation sample. It raises once more than `max_skipped` of the samples were.
+        fixed: Repeat one epoch, as validation needs.
+        rank, world_size: They default to those of `torch.distributed` when iteration starts.
+    """
+
+    def __init__(
+        self,
+        index: Index,
+        recipe: Recipe,
+        *,
+        batch_size: int = 1,
+        samples: int | None = None,
+        seed: int = 0,
+        workers: int | None = None,
+        device: str | torch.device = "cpu",
+        datasets: Datasets = None,
+        split: Split = None,
+        where: pl.Expr | None = None,
+        on_error: OnError = "raise",
+        max_skipped: float = 0.25,
+        fixed: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        self._workers = min(os.cpu_count() or 1, _MOST_DEFAULT_WORKERS) if workers is None else workers
+        check_whole(0, workers=self._workers)
+        check_whole(1, batch_size=batch_size)
+        self.batch_size, self.sampler = int(batch_size), Cursor(fixed)
+        self._device, self._rank, self._world_size = torch.device(device), rank, world_size
+        if self._device.type == "cuda" and not torch.cuda.is_available():
+            raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
+        self._skips, self._scratch = SkipCounter(max_skipped), Memory()
+        selection = select(index, datasets, split, where, training=recipe.training)
+        self._pipeline = Pipeline(index, recipe, selection, samples, seed, on_error)
+        self._settings = settings_of(index, self._pipeline)
+
+    @property
+    def epoch(self) -> int:
+        return self.sampler.epoch
+
+    @property
+    def skipped(self) -> int:
+        """How many samples `on_error="skip"` has replaced or left out on this rank."""
+        return self._skips.count
+
+    def set_epoch(self, epoch: int, *, fixed: bool | None = None) -> None:
+        """Pick the epoch. A fixed loader keeps its own unless `fixed` is given."""
+        self.sampler.set_epoch(epoch, fixed=fixed)
+
+    def __len__(self) -> int:
+        """This rank's batches in a whole epoch."""
+        return len(self._steps(0))
+
+    def __iter__(self) -> Iterator[Batch]:
+        """The current epoch, from its start or from a state just loaded. Its last batch moves to the next."""
+        epoch, start = self.sampler.start()
+        steps = self._steps(start)
+        if self._pipeline.recipe.training and not len(self):
+            raise ValueError(
+                f"an epoch of {steps.stop} samples does not fill one step of {self.batch_size} x "
+                f"{steps.world_size}; raise samples or lower batch_size"
+            )
+        if not len(steps):
+            self.sampler.advance(epoch, start, is_last=True)
+        with closing(self._load(self._orders(epoch, steps))) as batches:
+            for step, loaded in enumerate(batches):
+                self._skips.add(self.batch_size, loaded)
+                self.sampler.advance(epoch, steps.position_after(step), is_last=step == len(steps) - 1)
+                if loaded.batch is not None:
+                    yield self._uploader.hand_over(loaded.batch)
+
+    def plan(self, n: int | None = None) -> pl.DataFrame:
+        """The frames of the current epoch's first `n` samples, or of all, over all ranks. It reads no image."""
+        check_whole(0, n=n or 0)
+        samples = self._pipeline.samples
+        return self._pipeline.describe(self.epoch, samples if n is None else min(n, samples))
+
+    def sample(self, n: int, *, epoch: int | None = None) -> Batch:
+        """Sample `n` of an epoch, by default the current one, as a batch of one."""
+        loaded = self._upload(self._load_on_host([self._pipeline.order(self.epoch if epoch is None else epoch, n)]))
+        if loaded.batch is None:
+            raise loaded.skipped[n]
+        return self._uploader.hand_over(loaded.batch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches handed over so far, and the settings. It holds only plain data."""
+        return {"epoch": self.epoch, "position": self.sampler.position, "settings": copy.deepcopy(self._settings)}
+
+    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Go on from a state, under any batch size and world size. `strict` refuses changed tables or settings."""
+        if not {"epoch", "position", "settings"} <= state.keys():
+            raise ValueError(f"expected what Loader.state_dict() returns, got a dict with {list(state)}")
+        if strict:
+            check_unchanged(state["settings"], self._settings)
+        self.sampler.resume(int(state["epoch"]), int(state["position"]))
+
+    @cached_property
+    def _uploader(self) -> Uploader:
+        # Made on first use, since a trainer may pick the rank's GPU only after it has made the loader.
+        return Uploader(self._device, self._pipeline.recipe.steps)
+
+    def _steps(self, start: int) -> Steps:
+        rank, world_size = 0, 1
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            rank, world_size = torch.distributed.get_rank(), torch.distributed.get_world_size()
+        world_size = world_size if self._world_size is None else self._world_size
+        rank = self._rank if self._rank is not None else 0 if world_size == 1 else rank
+        if rank not in range(world_size):
+            raise ValueError(f"rank must be from 0 to world_size - 1, got rank {rank} and world_size {world_size}")
+        keep_short = not self._pipeline.recipe.training
+        return Steps(start, self._pipeline.samples, self.batch_size, rank, world_size, keep_short)
+
+    def _orders(self, epoch: int, steps: Steps) -> Iterator[list[Order]]:
+        per_plan = max(_SAMPLES_PER_PLAN // self.batch_size, 1)
+        for first in range(0, len(steps), per_plan):
+            orders = self._pipeline.orders(epoch, steps.numbers(range(len(steps))[first : first + per_plan]))
+            yield from (orders[start : start + self.batch_size] for start in range(0, len(orders), self.batch_size))
+
+    def _load(self, orders: Iterator[list[Order]]) -> Generator[Loaded, None, None]:
+        def load_and_upload(orders: list[Order]) -> Loaded:
+            return self._upload(self._load_on_host(orders))
+
+        def upload(on_host: Future[Loaded]) -> Loaded:
+            return self._upload(on_host.result())
+
+        prepare = self._uploader.enter_thread
+        if not self._workers:
+            yield from map(load_and_upload, orders)
+        elif self._uploader.is_host:
+            yield from (future.result() for future in ahead(load_and_upload, orders, self._workers, prepare))
+        else:  # A stage of its own keeps only a few batches on the device, however many workers there are.
+            on_host = ahead(self._load_on_host, orders, self._workers, prepare)
+            yield from (future.result() for future in ahead(upload, on_host, 1, prepare))
+
+    def _load_on_host(self, orders: list[Order]) -> Loaded:
+        return self._pipeline.load(orders, self._uploader.host_memory, self._scratch)
+
+    def _upload(self, loaded: Loaded) -> Loaded:
+        return loaded if loaded.batch is None else Loaded(self._uploader.upload(loaded.batch), loaded.skipped)

@@ -1,0 +1,124 @@
+"""The user's choice of data: datasets, splits and a filter. Polars runs here, once, and never per sample."""
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from indexer import FramedexError, Index
+
+Names = str | Iterable[str]
+Datasets = Names | Mapping[str, float] | None
+Split = Names | Mapping[str, Names] | None
+
+_HELD_OUT = ("val", "test")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`sequences` has one flag per row of each chosen dataset's `sequences` table."""
+
+    sequences: dict[str, np.ndarray]
+    weights: dict[str, float] | None
+    where: pl.Expr | None
+
+
+def select(index: Index, datasets: Datasets, split: Split, where: pl.Expr | None, *, training: bool) -> Selection:
+    weights = _checked_weights(datasets) if isinstance(datasets, Mapping) else None
+    names = index.datasets if datasets is None else _as_list(weights or datasets)
+    if not names:
+        raise ValueError(f"datasets is empty; leave it out, or choose from {index.datasets}")
+    if where is not None and not isinstance(where, pl.Expr):
+        raise TypeError(f"where must be a Polars expression, such as pl.col('visible'), not {where!r}")
+    splits = _split_by_dataset(index, names, split)
+    sequences = {name: _in_split(index, name, splits[name], training) for name in names}
+
+    empty = [name for name in names if not sequences[name].any()]
+    if empty and (datasets is not None or empty == names):
+        raise FramedexError(" ".join(_why_empty(index, name, splits[name]) for name in empty))
+    for name in empty:
+        warnings.warn(f"{_why_empty(index, name, splits[name])} It is left out.", stacklevel=5)
+        del sequences[name]
+    return Selection(sequences, weights, where)
+
+
+def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
+    """One flag per row of the dataset's `boxes` table. Null counts as false, as in a Polars filter."""
+    boxes = index.table("boxes", dataset)
+    if "category" in where.meta.root_names():
+        categories = index.table("tracks", dataset).select("sequence", "track", "category")
+        boxes = boxes.join(categories, on=["sequence", "track"], how="left", maintain_order="left")
+    try:
+        passes = boxes.with_columns(passes=where.fill_null(False)).select("passes").collect(engine="streaming")
+    except pl.exceptions.PolarsError as error:
+        columns = ", ".join([*index.boxes.collect_schema(), "category"])
+        raise FramedexError(f"where failed: {str(error).splitlines()[0]}. It can use: {columns}.") from None
+    if passes["passes"].dtype != pl.Boolean:
+        raise FramedexError(f"where must be true or false for each box, but it gives {passes['passes'].dtype}.")
+    return passes["passes"].to_numpy()
+
+
+def _as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _checked_weights(weights: Mapping[str, float]) -> dict[str, float]:
+    if not all(0 <= weight < math.inf for weight in weights.values()) or not any(weights.values()):
+        raise ValueError(f"dataset weights must be finite, not negative and not all zero, got {dict(weights)}")
+    return {name: float(weight) for name, weight in weights.items() if weight}
+
+
+def _split_by_dataset(index: Index, names: list[str], split: Split) -> dict[str, list[str] | None]:
+    if split is None:
+        return dict.fromkeys(names)
+    if not isinstance(split, Mapping):
+        wanted = _as_list(split)
+        _check_known(index, names, wanted)
+        return dict.fromkeys(names, wanted)
+    by_dataset = {name: _as_list(wanted) for name, wanted in split.items()}
+    for name, wanted in by_dataset.items():
+        _check_known(index, [name], wanted)
+    return {name: by_dataset.get(name) for name in names}
+
+
+def _check_known(index: Index, datasets: list[str], wanted: list[str]) -> None:
+    known = sorted({name for dataset in datasets for name in _split_names(index, dataset)})
+    for name in wanted:
+        if name not in (*known, "all"):
+            raise FramedexError(
+                f"There is no split {name!r} in {', '.join(datasets)}. Use one of: {', '.join([*known, 'all'])}."
+            )
+
+
+def _split_names(index: Index, dataset: str) -> list[str]:
+    both = pl.concat([index.table(table, dataset).select("split") for table in ("sequences", "splits")])
+    return both.drop_nulls().unique().sort("split").collect()["split"].to_list()
+
+
+def _in_split(index: Index, dataset: str, wanted: list[str] | None, training: bool) -> np.ndarray:
+    chosen = pl.lit(True)
+    if wanted is None and training:
+        chosen = ~pl.col("split").is_in(_HELD_OUT).fill_null(False)
+        _warn_without_lists(index, dataset)
+    elif wanted is not None and "all" not in wanted:
+        listed = index.table("splits", dataset).filter(pl.col("split").is_in(wanted)).collect()["sequence"]
+        chosen = pl.col("split").is_in(wanted).fill_null(False) | pl.col("sequence").is_in(listed.implode())
+    return index.table("sequences", dataset).with_columns(chosen=chosen).select("chosen").collect()["chosen"].to_numpy()
+
+
+def _warn_without_lists(index: Index, dataset: str) -> None:
+    if len(index.table("problems", dataset).filter(kind="no_split_lists").collect()):
+        warnings.warn(
+            f"{dataset} has no split lists, so its test videos may be trained on. "
+            'Build it with --list test=FILE, or pass split="all" to accept that.',
+            stacklevel=7,
+        )
+
+
+def _why_empty(index: Index, dataset: str, wanted: list[str] | None) -> str:
+    chosen = "outside val and test" if wanted is None else f"in {' or '.join(wanted) or 'an empty list of splits'}"
+    known = ", ".join([*_split_names(index, dataset), "all"])
+    return f"{dataset} has no sequence {chosen}; give it a split from: {known}."

@@ -1,0 +1,50 @@
+"""The steps that recipes run on a batch once it is on the device. Each changes the batch in place."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from loader.batching import Batch
+from loader.targets.anchors import Allocator, anchor_targets
+
+Step = Callable[[Batch, Allocator], None]
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Normalize:
+    """uint8 images to float32 with ImageNet's mean and deviation removed."""
+
+    keys: tuple[str, ...] = ("reference_images", "target_images")
+
+    def __call__(self, batch: Batch, empty: Allocator) -> None:
+        for key in self.keys:
+            pixels = batch[key].movedim(-3, -1)
+            result = empty(tuple(pixels.shape), torch.float32).copy_(pixels)
+            # Whole rows vectorise, where an axis of three channels would not.
+            rows = result.flatten(-2)
+            scale, offset = _row_constants(pixels.shape[-2], pixels.device)
+            torch.addcmul(offset, rows, scale, out=rows)
+            batch[key] = result.movedim(-1, -3)
+
+
+@lru_cache(maxsize=256)
+def _row_constants(width: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    mean, std = (torch.tensor(values * width, dtype=torch.float32) for values in (IMAGENET_MEAN, IMAGENET_STD))
+    return (1 / (255 * std)).to(device), (-mean / std).to(device)
+
+
+@dataclass(frozen=True)
+class AnchorFields:
+    """Dense anchor targets for each sample's first target. `options` go to `anchor_targets`."""
+
+    options: dict[str, Any]
+
+    def __call__(self, batch: Batch, empty: Allocator) -> None:
+        boxes, sizes = batch["target_boxes"][:, :1], batch["target_sizes"][:, 0]
+        targets = anchor_targets(boxes, sizes, seed=batch["_seed"], **self.options)
+        batch["anchor_labels"], batch["anchor_boxes"] = targets.dense(batch["target_images"].shape[-2:], empty)

@@ -1,0 +1,57 @@
+"""One planned sample, as a view sees it."""
+
+from collections.abc import Callable
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from indexer.pictures import Picture
+from loader.catalog import Catalog
+from loader.memory import Memory
+from loader.plan import Plan
+
+Box = tuple[float, float, float, float]
+
+
+class Sample:
+    """Its frames have places 0 to K - 1, the references first.
+
+    `random` is seeded by the sample's own key. Views use plain floats, which for a handful of numbers are far
+    quicker than arrays and so hold the GIL for less time.
+    """
+
+    def __init__(self, catalog: Catalog, plan: Plan, row: int, key: int, scratch: Memory) -> None:
+        self.catalog, self.scratch, self.random = catalog, scratch, Random(key)
+        self.sequences: list[int] = plan.sequence[row].tolist()
+        self.tracks: list[int] = plan.track[row].tolist()
+        self.frames: list[int] = plan.frame[row].tolist()
+        self.extras = {name: values[row] for name, values in plan.extras.items()}
+        self.roles = {"reference": range(plan.references), "target": range(plan.references, len(self.frames))}
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def frame_row(self, place: int) -> int:
+        return int(self.catalog.sequences.first_row[self.sequences[place]]) + self.frames[place]
+
+    def picture(self, place: int) -> Picture:
+        return self.catalog.frames.picture(self.frame_row(place))
+
+    def box(self, place: int) -> Box:
+        """The track's box in that frame, as annotated."""
+        tracks, track = self.catalog.tracks, self.tracks[place]
+        slot = int(tracks.slot_start[track]) + self.frames[place] - int(tracks.first_frame[track])
+        x1, y1, x2, y2 = self.catalog.slots.values(slot, "box")[0]
+        return x1, y1, x2, y2
+
+    def sequence_name(self, place: int) -> str:
+        return self.catalog.sequences.name[self.sequences[place]].as_py()
+
+
+# Values are a Canvas, an array, a number or a string. Keys that start with _ are for the recipe's steps alone.
+View = Callable[[Sample], dict[str, Any]]
+
+
+def as_boxes(boxes: list[Box]) -> np.ndarray:
+    return np.array(boxes, np.float32).reshape(-1, 4)

@@ -1,0 +1,135 @@
+import errno
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import indexer
+import loader
+from tests.batches import assert_same, by_sample
+from tests.datasets import BLUE, write_image, write_lasot
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_lasot(tmp_path / "lasot", {"cat-1": 4, "cat-2": 4, "cat-3": 4, "cat-4": 4})
+
+
+@pytest.fixture
+def built(root, tmp_path):
+    return indexer.build(tmp_path / "index", root)
+
+
+def cut_in_half(path):
+    noise = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    Image.fromarray(noise).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def make_pipe(path):
+    path.unlink()
+    os.mkfifo(path)
+
+
+DAMAGE = [cut_in_half, make_pipe, lambda path: path.unlink(), lambda path: path.write_bytes(b"")]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_an_unreadable_frame_is_named(root, built, small, damage):
+    damage(root / "cat/cat-2/img/00000003.jpg")
+    with pytest.raises(indexer.UnreadableFile, match=r"cat-2/img/00000003\.jpg.*sample \d+ of epoch 0"):
+        list(loader.Loader(built, small, batch_size=4, samples=64))
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_skipping_replaces_only_the_affected_samples_and_repeatably(root, built, small, damage, caplog):
+    def make(**options):
+        return loader.Loader(built, small, samples=48, on_error="skip", **options)
+
+    plan, intact = make().plan(), by_sample(make())
+    affected = set(plan.filter(path="cat/cat-2/img/00000003.jpg")["sample"])
+    damage(root / "cat/cat-2/img/00000003.jpg")
+    batches = make(batch_size=8, workers=2)
+    skipped = by_sample(batches)
+
+    assert batches.skipped == len(affected) > 0
+    assert caplog.text.count("00000003.jpg") == 1
+    assert_same(skipped, by_sample(make(workers=0)))
+    assert_same(*({n: run[n] for n in range(48) if n not in affected} for run in (intact, skipped)))
+
+
+@pytest.mark.parametrize(("pattern", "message"), [("cat-[12]/img/*", "past max_skipped"), ("*/img/*", "in a row")])
+def test_skipping_stops_past_a_share(root, built, small, pattern, message):
+    for path in (root / "cat").glob(pattern):
+        path.write_bytes(b"")
+    with pytest.raises(indexer.FramedexError, match=message):
+        list(loader.Loader(built, small, batch_size=4, samples=200, on_error="skip"))
+
+
+def test_evaluation_leaves_a_skipped_item_out(root, built):
+    cut_in_half(root / "cat/cat-1/img/00000002.jpg")
+    batches = loader.Loader(built, loader.recipes.siam_rcnn_eval(), batch_size=3, on_error="skip")
+    assert (list(by_sample(batches)), batches.skipped) == ([1, 2, 3, 4, 5, 6, 7], 1)
+
+
+@pytest.mark.parametrize("failures", [2, 1000])
+def test_an_io_error_is_tried_again_and_never_redrawn(built, small, monkeypatch, failures):
+    batches = loader.Loader(built, small, samples=2, workers=0, on_error="skip", fixed=True)
+    expected, errors, pread = by_sample(batches), iter(range(failures)), os.pread
+
+    def flaky(*arguments):
+        if next(errors, None) is not None:
+            raise OSError(errno.EIO, "Input/output error")
+        return pread(*arguments)
+
+    monkeypatch.setattr(os, "pread", flaky)
+    if failures == 2:
+        assert_same(by_sample(batches), expected)
+    else:
+        with pytest.raises(indexer.FramedexError, match=r"\.jpg: reading keeps failing"):
+            list(batches)
+    assert batches.skipped == 0
+
+
+def test_a_moved_root_is_one_error_with_the_remedy(root, built, small, tmp_path):
+    expected = by_sample(loader.Loader(built, small))
+    root.rename(tmp_path / "moved")
+    with pytest.raises(indexer.FramedexError, match=r'roots=\{"lasot"'):
+        loader.Loader(built, small)
+    assert_same(
+        by_sample(loader.Loader(indexer.open(built.path, roots={"lasot": tmp_path / "moved"}), small)), expected
+    )
+
+
+def add_stray_bytes(path):
+    """Some cameras leave bytes between markers. libjpeg warns, and loses nothing."""
+    path.write_bytes(path.read_bytes().replace(b"\xff\xdb", b"\x00\x00\xff\xdb", 1))
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda path: Image.open(path).convert("CMYK").save(path, quality=95),
+        lambda path: Image.open(path).copy().save(path, "PNG"),
+        lambda path: Image.open(path).copy().save(path, progressive=True, quality=95),
+        add_stray_bytes,
+    ],
+)
+def test_unusual_files_load_as_rgb(root, built, resave):
+    resave(root / "cat/cat-1/img/00000002.jpg")
+    image = loader.Loader(built, loader.recipes.siam_rcnn_eval()).sample(0)["target_images"][0, 0]
+    assert image[:, 44, 60].tolist() == pytest.approx(BLUE, abs=6)
+
+
+def test_a_harmless_warning_does_not_hide_a_cut(root, built):
+    cut_in_half(root / "cat/cat-1/img/00000002.jpg")
+    add_stray_bytes(root / "cat/cat-1/img/00000002.jpg")
+    with pytest.raises(indexer.UnreadableFile, match="00000002"):
+        loader.Loader(built, loader.recipes.siam_rcnn_eval()).sample(0)
+
+
+def test_each_frame_has_its_decoded_size(root, built):
+    write_image(root / "cat/cat-1/img/00000002.jpg", (32, 24))
+    batch = loader.Loader(built, loader.recipes.siam_rcnn_eval()).sample(0)
+    assert (batch["reference_sizes"].tolist(), batch["target_sizes"].tolist()) == ([[[48, 64]]], [[[24, 32]]])
