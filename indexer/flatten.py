@@ -49,6 +49,16 @@ class Flattened:
         }
         self._first_frame = self._frame[_starts(self._box_counts)]
         self._last_frame = self._frame[np.cumsum(self._box_counts) - 1]
+        self._spans = (self._last_frame - self._first_frame + 1).astype(np.int64)
+        self._slot = (_starts(self._spans) - self._first_frame)[self._box_track] + self._frame
+        self._box_track_id = np.array([track.id for track in self._tracks], np.int64)[self._box_track]
+        self._masks = {
+            row: mask
+            for track, start in zip(self._tracks, _starts(self._box_counts).tolist(), strict=True)
+            for row, mask in enumerate(track.masks or (), start)
+            if mask
+        }
+        self._masked = np.fromiter(self._masks, np.int64)
         self._classify_boxes()
 
     def _classify_boxes(self) -> None:
@@ -67,6 +77,7 @@ class Flattened:
             "frames": self._frame_columns(),
             "tracks": self._track_columns(),
             "boxes": self._box_columns(),
+            "masks": self._mask_columns(),
             "splits": {
                 "sequence": [sequence.name for sequence in self._sequences for _ in sequence.lists],
                 "split": [name for sequence in self._sequences for name in sequence.lists],
@@ -78,8 +89,7 @@ class Flattened:
         return {name: pa.concat_tables(tables) for name, tables in parts.items()}
 
     def slots(self) -> pa.Table:
-        spans = (self._last_frame - self._first_frame + 1).astype(np.int64)
-        slot = (_starts(spans) - self._first_frame)[self._box_track] + self._frame
+        spans, slot = self._spans, self._slot
         slot_track = _owners(spans)
         first_row = _starts(self._frame_counts)[self._track_sequence] + self._first_frame
         frame_row = (first_row - _starts(spans))[slot_track] + np.arange(len(slot_track))
@@ -97,6 +107,10 @@ class Flattened:
         boxes, ratios = np.zeros((len(flags), 4), np.float32), np.full(len(flags), np.nan, np.float32)
         boxes[slot], ratios[slot] = self._boxes, self._marks["visible_ratio"]
         return pa.table([flags, pa.FixedSizeListArray.from_arrays(boxes.ravel(), 4), ratios], ARRAYS["slots"])
+
+    def mask_slots(self) -> np.ndarray:
+        """The slot of each row of `masks`."""
+        return self._slot[self._masked]
 
     def problems(self) -> Iterable[Problem]:
         """The faults that look the same in every format."""
@@ -160,7 +174,7 @@ class Flattened:
         flags = {name: self._marks[name] for name in ("occluded", "out_of_view", "truncated", "is_crowd")}
         return {
             "sequence": self._names.take(self._box_sequence),
-            "track": np.array([track.id for track in self._tracks], np.int64)[self._box_track],
+            "track": self._box_track_id,
             "frame": self._frame,
             **dict(zip(("x1", "y1", "x2", "y2"), self._boxes.T, strict=True)),
             "valid": self._valid,
@@ -168,6 +182,14 @@ class Flattened:
             "visible": self._visible,
             "visible_ratio": pa.array(self._marks["visible_ratio"], mask=np.isnan(self._marks["visible_ratio"])),
             **{name: pa.array(values == 1, mask=np.isnan(values)) for name, values in flags.items()},
+        }
+
+    def _mask_columns(self) -> dict[str, Any]:
+        return {
+            "sequence": self._names.take(self._box_sequence[self._masked]),
+            "track": self._box_track_id[self._masked],
+            "frame": self._frame[self._masked],
+            **{name: [getattr(mask, name) for mask in self._masks.values()] for name in ("width", "height", "counts")},
         }
 
     def _further_rows(self, name: str) -> pa.Table:

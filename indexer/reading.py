@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from indexer.errors import FramedexError, Problem, UnreadableFile
@@ -15,7 +16,7 @@ from indexer.membership import Membership, read_user_list
 from indexer.parallel import map_in_order
 from indexer.progress import progress_bar
 from indexer.readers import Located, root_advice
-from indexer.records import Job, Sequence
+from indexer.records import Job, Part, Sequence
 from indexer.store.manifest import Dataset
 from indexer.store.writer import DatasetWriter, content_digest
 
@@ -26,13 +27,14 @@ _JOBS_PER_TASK = 16
 class _Rows:
     tables: dict[str, pa.Table]
     slots: pa.Table
+    mask_slots: np.ndarray
 
 
 def read_dataset(source: Located, splits: list[str], generation: Path, workers: int, progress: bool) -> Dataset:
     files = Files(source.root)
     membership = _membership(source, files, splits)
-    found = _scan(source, files)
-    jobs = [job for job in found if _is_wanted(job, membership)]
+    found = _scan(source, files, membership)
+    jobs = [job for job in found if isinstance(job, Job) and _is_wanted(job, membership)]
     per_task = min(max(len(jobs) // (4 * workers), 1), _JOBS_PER_TASK)
     tasks = [jobs[start : start + per_task] for start in range(0, len(jobs), per_task)]
     results = map_in_order(partial(_run, source.name, source.root, membership), tasks, workers)
@@ -44,7 +46,8 @@ def read_dataset(source: Located, splits: list[str], generation: Path, workers: 
     ):
         for rows, task in zip(results, tasks, strict=True):
             tally.add(rows.tables)
-            writer.add(rows.tables, rows.slots)
+            writer.add(rows.tables)
+            writer.add_arrays(rows.tables, rows.slots, rows.mask_slots)
             advance(len(task))
         if not tally.sequences:
             raise FramedexError(_why_nothing(source, found, splits, tally.first_problem))
@@ -67,20 +70,30 @@ def _membership(source: Located, files: Files, splits: list[str]) -> Membership:
     return Membership({name: read_user_list(path, numbered) for name, path in source.lists.items()}, frozenset(splits))
 
 
-def _scan(source: Located, files: Files) -> list[Job]:
+def _scan(source: Located, files: Files, membership: Membership) -> list[Job | Part]:
     try:
-        found = list(source.reader.scan(files, **source.options))
+        found = [job for each in source.reader.scan(files, **source.options) for job in _opened(each, membership)]
     except UnreadableFile as error:
         raise FramedexError(f"{source.root}/{error}") from None
-    jobs, names = [], set()
+    jobs: list[Job | Part] = []
+    names = set()
     for job in found:
-        if job.sequence is not None and job.sequence in names:
+        if isinstance(job, Part):
+            jobs.append(job)
+        elif job.sequence is not None and job.sequence in names:
             message = "a second sequence has this name and is left out; rename it or index it separately"
             files.problems.append(Problem(job.sequence, None, None, "duplicate_sequence", "error", message))
         else:
             jobs.append(job)
             names.add(job.sequence)
     return jobs
+
+
+def _opened(found: Job | Part, membership: Membership) -> list[Job | Part]:
+    """A part's jobs, unless nothing in it can be wanted. A user's list may name sequences of any part."""
+    if isinstance(found, Part) and membership.wants(found.split, (*found.lists, *membership.user_lists)):
+        return list(found.jobs())
+    return [found]
 
 
 def _is_wanted(job: Job, membership: Membership) -> bool:
@@ -92,7 +105,7 @@ def _run(dataset: str, root: Path, membership: Membership, jobs: list[Job]) -> _
     sequences = [found for job, files in zip(jobs, visits, strict=True) for found in _read(job, files, membership)]
     flat = Flattened(dataset, sequences)
     visits[-1].problems += flat.problems()
-    return _Rows(flat.tables() | _records(dataset, visits), flat.slots())
+    return _Rows(flat.tables() | _records(dataset, visits), flat.slots(), flat.mask_slots())
 
 
 def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
@@ -153,7 +166,7 @@ class _Tally:
                 self._files.report("missing_sequence", message, None, severity="warning")
 
 
-def _why_nothing(source: Located, jobs: list[Job], splits: list[str], problem: Problem | None) -> str:
+def _why_nothing(source: Located, jobs: list[Job | Part], splits: list[str], problem: Problem | None) -> str:
     known = sorted({name for job in jobs for name in (job.split, *job.lists) if name})
     if splits and jobs and not set(splits) & set(known):
         return f"{source.root}: no sequence is in {', '.join(splits)}. Its splits are: {', '.join(known) or 'none'}."

@@ -1,6 +1,6 @@
 """What a reader returns: sequences, with their frames and tracks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from indexer import limits
 
 if TYPE_CHECKING:
     from indexer.files import Files
+    from indexer.rle import Rle
 
 # One value per box, or one for them all. NaN and None mean that the dataset does not say.
 PerBox = ArrayLike | None
@@ -22,7 +23,7 @@ class Track:
 
     `frames` holds each box's 0-based position in the sequence, rising, and defaults to 0 to n - 1.
     `absent` marks boxes that are not `present` however normal they look, and `obscured` those that are
-    present but fail the dataset's rule for `visible`.
+    present but fail the dataset's rule for `visible`. `masks` has one entry per box, if the annotations hold any.
     """
 
     boxes: np.ndarray
@@ -36,6 +37,7 @@ class Track:
     out_of_view: PerBox = None
     truncated: PerBox = None
     is_crowd: PerBox = None
+    masks: "list[Rle | None] | None" = None
 
     @property
     def positions(self) -> np.ndarray:
@@ -113,6 +115,15 @@ class Job:
 
     sequence: str | None
     read: Callable[["Files"], Sequence | list[Sequence]]
+    split: str | None = None
+    lists: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Part:
+    """Jobs that are costly to find, such as those of a large JSON file. The build skips a part of another split."""
+
+    jobs: Callable[[], Iterable[Job]]
     split: str | None = None
     lists: tuple[str, ...] = ()
 

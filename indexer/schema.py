@@ -53,6 +53,7 @@ TABLES: dict[str, pa.Schema] = {
         truncated=_flag,
         is_crowd=_flag,
     ),
+    "masks": _table(track=_large, frame=_count, width=_count, height=_count, counts=_text),
     "splits": _table(split=_text, frame=_count),
     "cameras": _table(
         frame=_count,
@@ -63,9 +64,26 @@ TABLES: dict[str, pa.Schema] = {
         rotation=pa.list_(pa.float64()),
         translation=pa.list_(pa.float64()),
     ),
+    "candidates": _table(
+        frame=_count,
+        frame_state=_text,
+        subseq_state=_text,
+        search_x1=_real,
+        search_y1=_real,
+        search_x2=_real,
+        search_y2=_real,
+        target_row=_real,
+        target_column=_real,
+        candidate_scores=pa.list_(_real),
+        candidate_rows=pa.list_(_real),
+        candidate_columns=pa.list_(_real),
+    ),
     "problems": _table(path=_text, line=_large, kind=_text, severity=_text, message=_text),
     "inputs": _table(path=_text, kind=_text, size=_large, modified_ns=_large, checksum=_large),
 }
+
+# The values of `frame_state` and `subseq_state` in `candidates`.
+FRAME_STATES, SUBSEQ_STATES = ("H", "G", "K", "J"), ("HH", "HK", "HG")
 
 # Tables that describe the build rather than the data, and so stay out of a dataset's content digest.
 BUILD_RECORDS = ("problems", "inputs")
@@ -75,6 +93,8 @@ BUILD_RECORDS = ("problems", "inputs")
 ARRAYS: dict[str, pa.Schema] = {
     "frames": pa.schema([field for field in TABLES["frames"] if field.name not in ("dataset", "sequence")]),
     "slots": pa.schema({"flags": pa.uint8(), "box": pa.list_(_real, 4), "visible_ratio": _real}),
+    # The rows of the table `masks`, by rising slot.
+    "masks": pa.schema({"slot": _large, "width": _count, "height": _count, "counts": _text}),
 }
 
 

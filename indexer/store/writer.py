@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -60,6 +61,7 @@ class DatasetWriter(ExitStack):
     def __init__(self, generation: Path, dataset: str) -> None:
         super().__init__()
         self._generation, self._dataset = generation, dataset
+        self._slot_count = 0
 
     def __enter__(self) -> Self:
         generation, dataset = self._generation, self._dataset
@@ -74,15 +76,20 @@ class DatasetWriter(ExitStack):
         self.callback(groups.close)
         return groups
 
-    def add(self, tables: Mapping[str, pa.Table], slots: pa.Table | None = None) -> None:
+    def add(self, tables: Mapping[str, pa.Table]) -> None:
         for name, rows in tables.items():
             if name == "problems":
                 self._problems.append(rows)
             else:
                 self._tables[name].add(rows)
-        if slots is not None:
-            self._arrays["frames"].add(tables["frames"].select(ARRAYS["frames"].names))
-            self._arrays["slots"].add(slots)
+
+    def add_arrays(self, tables: Mapping[str, pa.Table], slots: pa.Table, mask_slots: np.ndarray) -> None:
+        """`mask_slots` gives each row of `masks` its position in `slots`."""
+        masks = tables["masks"].append_column("slot", pa.array(mask_slots + self._slot_count))
+        self._arrays["masks"].add(masks.select(ARRAYS["masks"].names))
+        self._arrays["frames"].add(tables["frames"].select(ARRAYS["frames"].names))
+        self._arrays["slots"].add(slots)
+        self._slot_count += len(slots)
 
     def _write_problems(self) -> None:
         """Sorted, because the order in which faults are found depends on how the work was divided."""

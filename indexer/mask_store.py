@@ -1,0 +1,66 @@
+"""From a box to its object's mask, whether that lies in a PNG file or in the index."""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+
+from indexer import limits
+from indexer.disk import read_file
+from indexer.errors import UnreadableFile
+from indexer.frame_store import FrameStore
+from indexer.index import Index
+from indexer.parsing.masks import decode_mask, object_pixels
+from indexer.rle import Rle
+from indexer.store.mapped import MappedTable
+from indexer.store.writer import array_path
+
+
+class MaskStore:
+    """The masks of the same datasets as `frames`, numbered in the same way. It is safe in any thread or fork."""
+
+    def __init__(self, index: Index, datasets: list[str], frames: FrameStore) -> None:
+        self._frames = frames
+        self._paths = [array_path(index.generation, "masks", name) for name in datasets]
+        self._encoded = [MappedTable([path]) for path in self._paths]
+        counts = (len(MappedTable([array_path(index.generation, "slots", name)])) for name in datasets)
+        self._slot_starts = list(accumulate(counts, initial=0))
+        self._has_masks = {
+            name: len(encoded) > 0 or _has_mask_files(index, name)
+            for name, encoded in zip(datasets, self._encoded, strict=True)
+        }
+
+    def has_masks(self, dataset: str) -> bool:
+        return self._has_masks[dataset]
+
+    def mask(self, frame_row: int, slot: int, track_id: int, size: tuple[int, int]) -> np.ndarray | None:
+        """(height, width) uint8 of 0 and 1, or None if the box has no mask. `size` is the frame's width and height."""
+        image_path, mask_path = self._frames.table.values(frame_row, "path", "mask_path")
+        path = self._frames.absolute(frame_row, mask_path or image_path)
+        mask = _from_file(path, track_id) if mask_path else self._from_index(slot)
+        if mask is not None and mask.shape[::-1] != tuple(size):
+            reason = f"the mask is {mask.shape[1]} x {mask.shape[0]} and its frame {size[0]} x {size[1]}"
+            raise UnreadableFile(path, "size_mismatch", f"{reason}; bring them to one size")
+        return mask
+
+    def _from_index(self, slot: int) -> np.ndarray | None:
+        dataset = bisect_right(self._slot_starts, slot) - 1
+        table, own_slot = self._encoded[dataset], slot - self._slot_starts[dataset]
+        row = bisect_left(range(len(table)), [own_slot], key=lambda row: table.values(row, "slot"))
+        if row == len(table) or table.values(row, "slot") != [own_slot]:
+            return None
+        try:
+            return Rle(*table.values(row, *Rle._fields)).pixels()
+        except ValueError as error:
+            reason = f"a mask is damaged ({error}); build the dataset again"
+            raise UnreadableFile(str(self._paths[dataset]), "damaged_file", reason) from None
+
+
+def _from_file(path: str, track_id: int) -> np.ndarray:
+    ids = decode_mask(read_file(path, limit=limits.BYTES_PER_IMAGE), path)
+    return object_pixels(ids, track_id).view(np.uint8)
+
+
+def _has_mask_files(index: Index, dataset: str) -> bool:
+    return index.table("frames", dataset).select(pl.col("mask_path").is_not_null().any()).collect().item()

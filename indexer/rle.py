@@ -1,0 +1,88 @@
+"""One object's mask in COCO's run-length encoding.
+
+pycocotools rasterises and compresses. Its C code trusts what it is given, so everything is checked first, and
+strings from files are never handed to it.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from pycocotools import mask as coco
+
+from indexer import limits
+
+_LONGEST_OUTLINE = 2**21  # In pixels. The rasteriser takes about 100 bytes for each.
+_FARTHEST_POINT = 2**24
+_COMPRESSED = re.compile(r"(?:[P-o]{0,5}[0-O])++")
+
+
+class Rle(NamedTuple):
+    width: int
+    height: int
+    counts: str
+
+    def runs(self) -> np.ndarray:
+        """The lengths of the runs of 0 and 1 in turn, down the columns. Damage is a ValueError."""
+        if not _COMPRESSED.fullmatch(self.counts):
+            raise ValueError("its RLE string is garbled")
+        # A number is groups of five bits, lowest first. Bit 32 says that more follow, and the last group is signed.
+        codes = np.frombuffer(self.counts.encode(), np.uint8).astype(np.int64) - ord("0")
+        is_last = codes < 32
+        starts = np.flatnonzero(np.append(True, is_last[:-1]))
+        place = np.arange(len(codes)) - np.repeat(starts, np.diff(starts, append=len(codes)))
+        runs = np.add.reduceat(((codes & 31) - 32 * (is_last & (codes >= 16))) << 5 * place, starts)
+        runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()  # Later ones are differences.
+        return _checked(runs, self.width, self.height)
+
+    def pixels(self) -> np.ndarray:
+        """(height, width) uint8 of 0 and 1."""
+        runs = self.runs()
+        columns = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs)
+        return cv2.transpose(columns.reshape(self.width, self.height))
+
+
+def from_segmentation(segmentation: Any, width: int, height: int) -> Rle:
+    """Any of the three forms of COCO's `segmentation`. Damage is a ValueError."""
+    if not 0 < width * height <= limits.PIXELS_PER_IMAGE:
+        raise ValueError(f"its image's size is unknown or past {limits.PIXELS_PER_IMAGE:,} pixels")
+    if isinstance(segmentation, list):
+        encoded = coco.merge(coco.frPyObjects(_outlines(segmentation), height, width))
+    elif not isinstance(segmentation, dict):
+        raise ValueError("it is neither polygons nor RLE")
+    elif segmentation.get("size") != [height, width]:
+        raise ValueError(f"its RLE's size is not the image's, [{height}, {width}]")
+    elif isinstance(counts := segmentation.get("counts"), str):
+        Rle(width, height, counts).runs()
+        return Rle(width, height, counts)
+    else:
+        runs = _checked(_numbers(counts), width, height).astype(np.uint32)
+        encoded = coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
+    return Rle(width, height, encoded["counts"].decode())
+
+
+def _outlines(polygons: list[Any]) -> list[np.ndarray]:
+    """The polygons that enclose something. Like other loaders, this drops lines and odd counts."""
+    outlines = [flat for flat in map(_numbers, polygons) if len(flat) >= 6 and len(flat) % 2 == 0]
+    if not outlines:
+        raise ValueError("none of its polygons has three whole points")
+    joined = np.concatenate(outlines)
+    # An edge that closes a polygon is no longer than the others together, so this bounds those too.
+    if not np.abs(joined).max() <= _FARTHEST_POINT or np.abs(joined[2:] - joined[:-2]).sum() > _LONGEST_OUTLINE:
+        raise ValueError(f"its polygons are not finite, or longer than {_LONGEST_OUTLINE:,} pixels")
+    return outlines
+
+
+def _numbers(values: Any) -> np.ndarray:
+    numbers = np.asarray(values)
+    if numbers.ndim != 1 or numbers.dtype.kind not in "if":
+        raise ValueError("it holds something other than lists of numbers")
+    return numbers.astype(np.float64, copy=False)
+
+
+def _checked(runs: np.ndarray, width: int, height: int) -> np.ndarray:
+    pixels = width * height
+    if not ((runs >= 0) & (runs <= pixels)).all() or (runs % 1).any() or runs.sum() != pixels:
+        raise ValueError(f"its runs do not add up to {width} x {height} pixels")
+    return runs
