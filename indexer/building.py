@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from indexer.attaching import CANDIDATES, attach
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.parallel import worker_count
@@ -37,17 +38,23 @@ def build(
     located = [locate(source) for source in ([sources] if isinstance(sources, SourceLike) else sources)]
     if not located:
         raise FramedexError("There is nothing to index. Give at least one source.")
-    name, count = Counter(source.name for source in located).most_common(1)[0]
-    if count > 1:
-        raise FramedexError(f"{count} sources are named {name}. Name each one, as NAME=FORMAT:PATH.")
+    attached = [source for source in located if source.format == CANDIDATES]
+    located = [source for source in located if source.format != CANDIDATES]
+    for name, count in Counter(source.name for source in located).items():
+        if count > 1:
+            raise FramedexError(f"{count} sources are named {name}. Name each one, as NAME=FORMAT:PATH.")
+    if splits and not located:
+        raise FramedexError("Candidates follow their LaSOT dataset's sequences. Give the splits when you build that.")
     wanted = [splits] if isinstance(splits, str) else list(splits)
 
     with next_generation(Path(path)) as draft:
+        before = dict(draft.datasets)
         for source in located:
             if (old := draft.datasets.get(source.name)) and old.root != str(source.root):
                 _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
             draft.drop(source.name)
             draft.datasets[source.name] = read_dataset(source, wanted, draft.folder, worker_count(workers), progress)
+        attach(draft, attached, before)
     index = Index(path)
     _warn_of_unused_splits(index, [source.name for source in located], wanted)
     return index

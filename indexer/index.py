@@ -57,6 +57,10 @@ class Index:
         return self.table("cameras")
 
     @property
+    def candidates(self) -> pl.LazyFrame:
+        return self.table("candidates")
+
+    @property
     def problems(self) -> pl.LazyFrame:
         return self.table("problems")
 

@@ -1,7 +1,7 @@
 """`manifest.json`: the format version, and where each dataset came from."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,17 @@ MANIFEST = "manifest.json"
 
 @dataclass(frozen=True)
 class Dataset:
-    """`fingerprint` stands for the annotation files that were read, and `digest` for the tables they gave."""
+    """`fingerprint` stands for the annotation files that were read, and `digest` for the tables they gave.
+
+    `attachments` maps a table to the file outside the dataset that filled it.
+    """
 
     format: str
     root: str
     options: dict[str, Any]
     fingerprint: str
     digest: str
+    attachments: dict[str, str] = field(default_factory=dict)
 
 
 def write_manifest(generation: Path, datasets: dict[str, Dataset]) -> None:
