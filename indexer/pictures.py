@@ -12,6 +12,9 @@ from indexer import limits
 from indexer.errors import UnreadableFile
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
+Region = tuple[int, int, int, int]  # left, top, right, bottom
+
+_SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
 _QUARTER_TURNS = (5, 6, 7, 8)
 # libjpeg's words for lost pixels. Its other complaints are about files that merely bend the standard.
@@ -59,20 +62,41 @@ class Picture:
         with open_image(self.data, self.path) as image:
             return image.getexif().get(ExifTags.Base.Orientation, 1)
 
-    def decode(self, *, grey: bool = False, scratch: Callable[[int], np.ndarray] | None = None) -> np.ndarray:
+    def coarsest_step(self, most: float) -> int:
+        """The largest `step`, up to `most`, that `decode` takes for this picture."""
+        if not self._is_plain_jpeg or min(self.width, self.height) < _SMALLEST_REDUCED:
+            return 1
+        return next((step for step in (8, 4, 2) if step <= most), 1)
+
+    def decode(
+        self,
+        region: Region | None = None,
+        *,
+        step: int = 1,
+        grey: bool = False,
+        scratch: Callable[[int], np.ndarray] | None = None,
+    ) -> np.ndarray:
         """The pixels: uint8 (height, width, 3) in RGB, or with one channel if `grey`.
 
-        `scratch(bytes)` may supply the memory.
+        Each covers `step` by `step` of the picture's. `region` counts in those larger pixels, and is cut at the
+        right and bottom edges. `scratch(bytes)` may supply the memory.
         """
+        left, top, right, bottom = region or (0, 0, self.width, self.height)
+        return self._decode_whole(step, grey, scratch)[top:bottom, left:right]
+
+    def _decode_whole(self, step: int, grey: bool, scratch: Callable[[int], np.ndarray] | None) -> np.ndarray:
         if self._is_plain_jpeg:
-            buffer = scratch(self.height * self.width * (1 if grey else 3)) if scratch else None
+            height, width = -(-self.height // step), -(-self.width // step)
+            buffer = scratch(height * width * (1 if grey else 3)) if scratch else None
+            least = {"min_height": height, "min_width": width} if step > 1 else {}
             try:
-                return simplejpeg.decode_jpeg(self.data, "GRAY" if grey else "RGB", buffer=buffer)
+                return simplejpeg.decode_jpeg(self.data, "GRAY" if grey else "RGB", buffer=buffer, **least)
             except ValueError as error:
                 if any(words in str(error).lower() for words in _LOST_PIXELS):
                     raise _damaged(self.path, str(error)) from None
         with open_image(self.data, self.path) as image:
-            return _to_array(ImageOps.exif_transpose(image) if self._is_turned else image, grey)
+            upright = ImageOps.exif_transpose(image) if self._is_turned else image
+            return _to_array(upright.reduce(step) if step > 1 else upright, grey)
 
 
 def _to_array(image: Image.Image, grey: bool) -> np.ndarray:

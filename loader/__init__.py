@@ -5,5 +5,6 @@ from loader.loading import Loader
 from loader.samples import Samples
 from loader.targets.anchor_grid import AnchorGrid
 from loader.targets.anchors import AnchorTargets, anchor_targets
+from loader.targets.gaussians import gaussian_maps
 
-__all__ = ["AnchorGrid", "AnchorTargets", "Loader", "Samples", "anchor_targets", "compat", "recipes"]
+__all__ = ["AnchorGrid", "AnchorTargets", "Loader", "Samples", "anchor_targets", "compat", "gaussian_maps", "recipes"]

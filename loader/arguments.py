@@ -28,3 +28,9 @@ def pixel_range(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
     if low > high:
         raise ValueError(f"{name} must be (lowest, highest), got {value!r}")
     return low, high
+
+
+def check_number(lowest: float, *, exclusive: bool = False, **values: float) -> None:
+    for name, value in values.items():
+        if not (value > lowest if exclusive else value >= lowest):
+            raise ValueError(f"{name} must be {'above' if exclusive else 'at least'} {lowest}, got {value!r}")

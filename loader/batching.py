@@ -67,12 +67,22 @@ def _fill(out: np.ndarray, value: Canvas | np.ndarray) -> None:
 
 
 def from_tensors(sample: dict[str, Any]) -> dict[str, Any]:
-    """A sample of tensors in the form that `allocate` takes. Images keep their channels-last layout."""
-    return {key: _from_tensor(value) if isinstance(value, torch.Tensor) else value for key, value in sample.items()}
+    """A sample of tensors in the form that `allocate` takes. Images get their channels-last layout back."""
+    arrays = {key: value.numpy() if isinstance(value, torch.Tensor) else value for key, value in sample.items()}
+    return {key: _as_canvas(value) if _is_image(key, value) else value for key, value in arrays.items()}
 
 
-def _from_tensor(tensor: torch.Tensor) -> Canvas | np.ndarray:
-    if tensor.ndim < 3 or tensor.shape[-3] != 3 or tensor.stride(-3) != 1:
-        return tensor.numpy()
-    image = tensor.movedim(-3, -1).numpy()
-    return Canvas(image.shape, lambda out: _fill(out, image), image.dtype, is_image=True)
+def _is_image(key: str, value: Any) -> bool:
+    return key.endswith(("images", "views")) and isinstance(value, np.ndarray) and value.shape[-3:-2] == (3,)
+
+
+def _as_canvas(image: np.ndarray) -> Canvas:
+    pixels = np.moveaxis(image, -3, -1)
+    return Canvas(pixels.shape, lambda out: _fill(out, pixels), pixels.dtype, is_image=True)
+
+
+def joined(samples: Sequence[dict[str, Any]], memory: Memory) -> Batch:
+    batch, fillers = allocate(samples, memory)
+    for fill in fillers:
+        fill()
+    return batch

@@ -7,6 +7,8 @@ track, and a track's slots run without gaps from its first frame to its last.
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ import pyarrow as pa
 
 from indexer import FramedexError, Index
 from indexer.frame_store import FrameStore
+from indexer.mask_store import MaskStore
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
@@ -62,6 +65,7 @@ class Tracks:
 
 class Catalog:
     def __init__(self, index: Index, selection: Selection) -> None:
+        self.index = index  # Only for making a sampler. A forked worker must not run Polars.
         self.datasets = list(selection.sequences)
         self.formats = [index.manifest[name].format for name in self.datasets]
         self.weights = None if selection.weights is None else np.array(list(selection.weights.values()))
@@ -69,6 +73,14 @@ class Catalog:
         self.slots = MappedTable([array_path(index.generation, "slots", name) for name in self.datasets])
         self.sequences, self.tracks = _layout(index, selection)
         self._passes_where = None if selection.where is None else self._evaluate(index, selection.where)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "index"}
+
+    @cached_property
+    def masks(self) -> MaskStore:
+        """A recipe that shows masks asks for this before any worker starts."""
+        return MaskStore(self.index, self.datasets, self.frames)
 
     def _evaluate(self, index: Index, where: pl.Expr) -> np.ndarray:
         passes = self._flagged(Slot.ANNOTATED)
@@ -93,7 +105,9 @@ class Catalog:
     def _conditions(self, flag: Slot) -> dict[str, Callable[[], np.ndarray]]:
         sequences, packed = self.sequences, self._passes_where
         conditions = {
-            "outside the split": lambda: np.repeat(sequences.chosen, sequences.slot_stop - sequences.slot_start),
+            "outside the split, or excluded": lambda: np.repeat(
+                sequences.chosen, sequences.slot_stop - sequences.slot_start
+            ),
             f"no {str(flag.name).lower()} box": lambda: self._flagged(flag | Slot.IN_IMAGE, without=Slot.CROWD),
             "frames missing from the disk": lambda: self._flagged(Slot.ON_DISK),
         }

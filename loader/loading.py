@@ -20,7 +20,7 @@ from loader.epochs import Cursor, Steps
 from loader.memory import Memory
 from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
-from loader.selection import Datasets, Split, select
+from loader.selection import Datasets, Exclude, Split, select
 from loader.settings import check_unchanged, settings_of
 from loader.workers import ahead
 
@@ -41,6 +41,7 @@ class Loader:
         datasets: Names, or {name: weight}, where a weight is a share of the samples. The default is all.
         split: A name, a list of names or "all", or a dict with one of those per dataset. Training defaults to
             everything but val and test.
+        exclude: Sequences to leave out: names, a file with one per line, or a dict with one of those per dataset.
         where: Keeps the boxes for which it is true. It sees the columns of `boxes` and the track's `category`.
         on_error: "skip" replaces a training sample that has a missing or damaged file, the same way every time,
             and leaves out an evaluation sample. It raises once more than `max_skipped` of the samples were.
@@ -60,6 +61,7 @@ class Loader:
         device: str | torch.device = "cpu",
         datasets: Datasets = None,
         split: Split = None,
+        exclude: Exclude = None,
         where: pl.Expr | None = None,
         on_error: OnError = "raise",
         max_skipped: float = 0.25,
@@ -75,7 +77,7 @@ class Loader:
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
         self._skips, self._scratch = SkipCounter(max_skipped), Memory()
-        selection = select(index, datasets, split, where, training=recipe.training)
+        selection = select(index, datasets, split, exclude, where, training=recipe.training)
         self._pipeline = Pipeline(index, recipe, selection, samples, seed, on_error)
         self._settings = settings_of(index, self._pipeline)
 

@@ -55,6 +55,8 @@ class Pipeline:
         check_whole(-(2**63), seed=seed)
         self.recipe, self.seed, self._on_error = recipe, int(seed), on_error
         self.catalog = Catalog(index, selection)
+        for check in recipe.checks:
+            check(self.catalog)
         self._sampler = recipe.sampler(self.catalog)
         self.samples = self._epoch_length(samples)
         # Samples are already made in parallel. OpenCV's own threads would only spin, and hang after a fork.

@@ -9,12 +9,12 @@ from torch.utils.data import Dataset
 
 from indexer import Index
 from loader.arguments import check_whole
-from loader.batching import Batch, allocate, from_tensors
+from loader.batching import Batch, from_tensors, joined
 from loader.device import finish
 from loader.memory import Memory
 from loader.pipeline import OnError, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
-from loader.selection import Datasets, Split, select
+from loader.selection import Datasets, Exclude, Split, select
 
 
 class Samples(Dataset[dict[str, Any]]):
@@ -37,11 +37,12 @@ class Samples(Dataset[dict[str, Any]]):
         seed: int = 0,
         datasets: Datasets = None,
         split: Split = None,
+        exclude: Exclude = None,
         where: pl.Expr | None = None,
         on_error: OnError = "raise",
         max_skipped: float = 0.25,
     ) -> None:
-        selection = select(index, datasets, split, where, training=recipe.training)
+        selection = select(index, datasets, split, exclude, where, training=recipe.training)
         self._pipeline = Pipeline(index, recipe, selection, samples, seed, on_error)
         self._skips, self._scratch = SkipCounter(max_skipped), Memory()
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
@@ -65,10 +66,7 @@ class Samples(Dataset[dict[str, Any]]):
     @staticmethod
     def collate(samples: Sequence[dict[str, Any]]) -> Batch:
         """Join samples, padding with zeros where their sizes differ."""
-        batch, fillers = allocate([from_tensors(sample) for sample in samples], Memory())
-        for fill in fillers:
-            fill()
-        return batch
+        return joined([from_tensors(sample) for sample in samples], Memory())
 
     def to_device(self, batch: Batch, device: str | torch.device = "cpu") -> Batch:
         """Move a collated batch, and normalise it and compute its targets there."""

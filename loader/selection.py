@@ -4,15 +4,18 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from indexer import FramedexError, Index
+from indexer.membership import read_user_list
 
 Names = str | Iterable[str]
 Datasets = Names | Mapping[str, float] | None
 Split = Names | Mapping[str, Names] | None
+Exclude = Names | Path | Mapping[str, Names | Path] | None
 
 _HELD_OUT = ("val", "test")
 
@@ -26,7 +29,9 @@ class Selection:
     where: pl.Expr | None
 
 
-def select(index: Index, datasets: Datasets, split: Split, where: pl.Expr | None, *, training: bool) -> Selection:
+def select(
+    index: Index, datasets: Datasets, split: Split, exclude: Exclude, where: pl.Expr | None, *, training: bool
+) -> Selection:
     weights = _checked_weights(datasets) if isinstance(datasets, Mapping) else None
     names = index.datasets if datasets is None else _as_list(weights or datasets)
     if not names:
@@ -40,8 +45,10 @@ def select(index: Index, datasets: Datasets, split: Split, where: pl.Expr | None
     if empty and (datasets is not None or empty == names):
         raise FramedexError(" ".join(_why_empty(index, name, splits[name]) for name in empty))
     for name in empty:
-        warnings.warn(f"{_why_empty(index, name, splits[name])} It is left out.", stacklevel=5)
+        warnings.warn(f"{_why_empty(index, name, splits[name])} It is left out.", stacklevel=3)
         del sequences[name]
+    if exclude is not None:
+        _leave_out(index, sequences, exclude)
     return Selection(sequences, weights, where)
 
 
@@ -116,6 +123,25 @@ def _warn_without_lists(index: Index, dataset: str) -> None:
             'Build it with --list test=FILE, or pass split="all" to accept that.',
             stacklevel=7,
         )
+
+
+def _leave_out(index: Index, sequences: dict[str, np.ndarray], exclude: Exclude) -> None:
+    lists = exclude.items() if isinstance(exclude, Mapping) else [(None, exclude or ())]
+    for only, entries in lists:
+        names, matches = _listed(entries), 0
+        for dataset in index.datasets if only is None else [only]:
+            listed = index.table("sequences", dataset).select(pl.col("sequence").is_in(names)).collect().to_series()
+            matches += int(listed.sum())
+            if dataset in sequences:
+                sequences[dataset] = sequences[dataset] & ~listed.to_numpy()
+        if names and not matches:
+            warnings.warn(f"exclude leaves nothing out: no sequence has a name such as {names[0]!r}.", stacklevel=4)
+
+
+def _listed(entries: Names | Path) -> list[str]:
+    if isinstance(entries, Path) or (isinstance(entries, str) and Path(entries).is_file()):
+        return sorted(read_user_list(Path(entries), None))
+    return _as_list(entries)
 
 
 def _why_empty(index: Index, dataset: str, wanted: list[str] | None) -> str:

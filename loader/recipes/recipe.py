@@ -19,12 +19,14 @@ class Recipe:
     """Which frames, which pixels, and what to compute from them on the device.
 
     A recipe that is not for `training` makes one pass in order, over every split, and keeps a short last batch.
+    `checks` raise if the chosen data lacks something that the view needs.
     """
 
     sampler: Callable[[Catalog], Sampler] = field(repr=False)
     view: View = field(repr=False)
     steps: tuple[Step, ...] = field(default=(), repr=False)
     training: bool = field(default=True, repr=False)
+    checks: tuple[Callable[[Catalog], None], ...] = field(default=(), repr=False)
     name: str = ""
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -37,11 +39,13 @@ def named(make: Callable[Options, Recipe]) -> Callable[Options, Recipe]:
         recipe = make(*args, **kwargs)
         arguments = inspect.signature(make).bind(*args, **kwargs)
         # Defaults stay out, so that a saved state still loads after a recipe has gained an option.
-        options = {
-            name: value
-            for name, value in arguments.arguments.items()
-            if not _is_same(value, arguments.signature.parameters[name].default)
-        }
+        options = {}
+        for name, value in arguments.arguments.items():
+            parameter = arguments.signature.parameters[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
+                options |= value
+            elif not _is_same(value, parameter.default):
+                options[name] = value
         return replace(recipe, name=make.__name__, options=options)
 
     return make_named

@@ -9,6 +9,7 @@ import torch
 
 from loader.batching import Batch
 from loader.targets.anchors import Allocator, anchor_targets
+from loader.targets.gaussians import gaussian_maps
 
 Step = Callable[[Batch, Allocator], None]
 
@@ -48,3 +49,22 @@ class AnchorFields:
         boxes, sizes = batch["target_boxes"][:, :1], batch["target_sizes"][:, 0]
         targets = anchor_targets(boxes, sizes, seed=batch["_seed"], **self.options)
         batch["anchor_labels"], batch["anchor_boxes"] = targets.dense(batch["target_images"].shape[-2:], empty)
+
+
+@dataclass(frozen=True)
+class CentreMaps:
+    """`reference_maps` and `target_maps`. `sigma` is in cells."""
+
+    feature_size: tuple[int, int]
+    sigma: float
+
+    def __call__(self, batch: Batch, empty: Allocator) -> None:
+        for role in ("reference", "target"):
+            height, width = batch[f"{role}_images"].shape[-2:]
+            maps = gaussian_maps(batch[f"{role}_boxes"], (height, width), self.feature_size, self.sigma)
+            batch[f"{role}_maps"] = maps
+
+
+def zero_absent_frames(batch: Batch, empty: Allocator) -> None:
+    """Normalising turns black into a colour, but a clip's padding stays zero."""
+    batch["target_images"].mul_(batch["target_is_frame"][..., None, None, None])

@@ -3,6 +3,7 @@
 Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1).
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -29,6 +30,29 @@ class Affine(NamedTuple):
     def shift(x: float, y: float) -> "Affine":
         return Affine(c=x, f=y)
 
+    @staticmethod
+    def turn(degrees: float, x: float, y: float) -> "Affine":
+        """A rotation about (x, y)."""
+        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        return Affine.shift(-x, -y).then(Affine(cos, -sin, x, sin, cos, y))
+
+    @staticmethod
+    def mirror(width: float) -> "Affine":
+        return Affine(a=-1, c=width)
+
+    @property
+    def is_turned(self) -> bool:
+        return bool(self.b or self.d)
+
+    @property
+    def largest_scale(self) -> float:
+        return max(math.hypot(self.a, self.d), math.hypot(self.b, self.e))
+
+    def inverse(self) -> "Affine":
+        a, b, c, d, e, f = self
+        area = a * e - b * d
+        return Affine(e / area, -b / area, (b * f - c * e) / area, -d / area, a / area, (c * d - a * f) / area)
+
     def then(self, other: "Affine") -> "Affine":
         a, b, c, d, e, f = other
         return Affine(
@@ -45,8 +69,15 @@ class Affine(NamedTuple):
 
     def warp(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Fill `out` (h, w, C) from `source`, bilinearly, repeating the source's edge."""
-        a, b, c, d, e, f = self
-        # OpenCV puts whole numbers at the centres of pixels.
-        matrix = np.array([[a, b, c + (a + b - 1) / 2], [d, e, f + (d + e - 1) / 2]])
-        cv2.warpAffine(source, matrix, out.shape[1::-1], out, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+        cv2.warpAffine(source, self._matrix(), out.shape[1::-1], out, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
         return out
+
+    def warp_mask(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Fill `out` (h, w) with the nearest pixels of `source`, and zeros beyond its edge."""
+        cv2.warpAffine(source, self._matrix(), out.shape[1::-1], out, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        return out
+
+    def _matrix(self) -> np.ndarray:
+        """OpenCV puts whole numbers at the centres of pixels."""
+        a, b, c, d, e, f = self
+        return np.array([[a, b, c + (a + b - 1) / 2], [d, e, f + (d + e - 1) / 2]])

@@ -20,6 +20,8 @@ def plan(index, samples=600, **options):
         ({"split": "all"}, TRAIN | {"dog-2", "GOT-10k_Val_000001"}),
         ({"split": ["val", "test"]}, {"dog-2", "GOT-10k_Val_000001"}),
         ({"split": {"lasot": "testing_set"}}, {"dog-2", "GOT-10k_Train_000001", "GOT-10k_Train_000002"}),
+        ({"exclude": ["cat-1", "dog-2"]}, TRAIN - {"cat-1"}),
+        ({"exclude": {"got10k": "GOT-10k_Train_000001"}}, TRAIN - {"GOT-10k_Train_000001"}),
         ({"datasets": "lasot"}, {"cat-1", "cat-10", "dog-1"}),
         ({"datasets": {"lasot": 1, "got10k": 0}}, {"cat-1", "cat-10", "dog-1"}),
         ({"datasets": ["lasot"], "where": pl.col("category") == "cat"}, {"cat-1", "cat-10"}),
@@ -27,6 +29,13 @@ def plan(index, samples=600, **options):
 )
 def test_datasets_splits_and_filters_choose_sequences(index, options, sequences):
     assert set(plan(index, **options)["sequence"]) == sequences
+
+
+def test_exclude_takes_a_file_and_warns_if_it_names_nothing(index, tmp_path):
+    (tmp_path / "vot.txt").write_text("cat-10\r\nGOT-10k_Train_000002\r\nGOT-10k_Train_009999\r\n")
+    assert set(plan(index, exclude=str(tmp_path / "vot.txt"))["sequence"]) == TRAIN - {"cat-10", "GOT-10k_Train_000002"}
+    with pytest.warns(UserWarning, match="no sequence has a name such as 'vto.txt'"):
+        plan(index, exclude="vto.txt")
 
 
 def test_where_keeps_exactly_the_boxes_that_a_query_gives(index):
