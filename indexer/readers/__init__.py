@@ -20,19 +20,30 @@ from typing import Any, Protocol
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files
-from indexer.records import Job
+from indexer.records import Job, Part
 from indexer.source import Source, parse_source
 
 # In the order of detection: a format comes before any whose layout is a part of its own, and one with
 # huge folders before any that would list them.
-FORMATS = ("davis", "imagenet-vid", "trackingnet", "youtube-bb", "youtube-vos", "got10k", "lasot")
+FORMATS = (
+    "candidates",
+    "davis",
+    "imagenet-vid",
+    "trackingnet",
+    "youtube-bb",
+    "youtube-vos",
+    "got10k",
+    "lasot",
+    "mot",
+    "coco",
+)
 
 _FOLDERS_SEARCHED = 20
 
 
 class Reader(Protocol):
     def detect(self, files: Files) -> bool: ...
-    def scan(self, files: Files, **options: Any) -> Iterable[Job]: ...
+    def scan(self, files: Files, **options: Any) -> Iterable[Job | Part]: ...
 
 
 @dataclass(frozen=True)

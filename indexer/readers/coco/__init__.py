@@ -1,0 +1,62 @@
+"""COCO, LVIS, TAO and CocoVID: JSON files in the root, in `annotations/`, or beside each split's images."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from indexer.errors import UnreadableFile
+from indexer.files import Files, join
+from indexer.membership import STANDARD_SPLITS
+from indexer.parsing.text import encoding_of
+from indexer.readers.coco.documents import Collector
+from indexer.readers.coco.images import ImageFinder
+from indexer.records import Part
+
+_FOLDERS = ("annotations", "", "train", "val", "valid", "test")
+_OTHER_TASK = re.compile(r"(captions|person_keypoints|panoptic|stuff)(_.*)?|.*_(with_freeform|categories)")
+_SPLIT = re.compile(r"(?<![a-z])(?:mini)?(train|val|test)(?:ing|id|idation)?(?![a-z])")
+_SECTION = re.compile(r'"(images|annotations|categories|videos)"\s*:\s*\[')
+_HEAD_BYTES = 2**16
+_FILES_PROBED = 20
+
+
+def detect(files: Files) -> bool:
+    return any(_looks_like_coco(files, path) for path in _annotation_files(files)[:_FILES_PROBED])
+
+
+def root_of(file: Path) -> Path | None:
+    try:
+        if file.suffix.lower() != ".json" or not _looks_like_coco(Files(file.parent), file.name):
+            return None
+    except UnreadableFile:  # What cannot be read is no evidence for a format.
+        return None
+    return file.parent.parent if file.parent.name == "annotations" else file.parent
+
+
+def scan(files: Files, file: str | None = None, images: str | None = None) -> Iterator[Part]:
+    collector = Collector(files, ImageFinder(files, images))
+    for path in [file] if file else sorted(_annotation_files(files), key=_precedence):
+        split = _split(path) or _split(files.root.name)
+        name = path.removeprefix("annotations/").rpartition(".")[0] or path
+        yield Part(partial(collector.jobs, path, split, name), split, (name,))
+
+
+def _annotation_files(files: Files) -> list[str]:
+    paths = (join(folder, name) for folder in _FOLDERS for name in files.names(folder, ".json"))
+    return [path for path in paths if not _OTHER_TASK.fullmatch(PurePosixPath(path).stem.lower())]
+
+
+def _looks_like_coco(files: Files, path: str) -> bool:
+    head = files.head(path, _HEAD_BYTES)
+    return bool(_SECTION.search(head.decode(encoding_of(head), errors="ignore")))
+
+
+def _split(path: str) -> str | None:
+    found = _SPLIT.findall(path.lower())
+    return found[-1] if found else None
+
+
+def _precedence(path: str) -> tuple[bool, int, str]:
+    """The first file to hold an image labels it: COCO's before LVIS's, and held-out data before training data."""
+    return "lvis" in path.lower(), (*STANDARD_SPLITS, None).index(_split(path)), path

@@ -1,0 +1,45 @@
+"""Values from a JSON record. One of the wrong kind raises one of `FAULTS`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from indexer.files import Files
+
+FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+
+_REPORTED_RECORDS = 10
+
+
+def whole(value: Any, bits: int = 63) -> int:
+    number = int(value)
+    if abs(number) >= 2**bits or (isinstance(value, float) and number != value):
+        raise ValueError(f"{value!r:.30} is not a whole number below 2^{bits}")
+    return number
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"{value!r:.30} is not a name")
+    value.encode()  # JSON can hold half a surrogate pair, which Parquet cannot.
+    return value
+
+
+def first(record: dict[str, Any], *keys: str) -> Any:
+    """The value under whichever of the keys the dialect uses."""
+    return record[next((key for key in keys if record.get(key) is not None), keys[0])]
+
+
+def take_each(files: Files, path: str, section: str, records: Iterable[Any], take: Callable[[Any], None]) -> None:
+    """A faulty record costs only itself. The first few are reported, then a count."""
+    faulty = 0
+    for record in records:
+        try:
+            take(record)
+        except FAULTS as error:
+            faulty += 1
+            if faulty <= _REPORTED_RECORDS:
+                label = f"with id {record.get('id')!a:.30}" if isinstance(record, dict) else f"{record!a:.30}"
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+                files.report("bad_record", f"the record {label} in {section} is left out: {cause}; correct it", path)
+    if faulty > _REPORTED_RECORDS:
+        files.report("bad_record", f"{faulty - _REPORTED_RECORDS:,} more records in {section} are left out", path)

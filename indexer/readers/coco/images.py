@@ -1,0 +1,62 @@
+"""Finding the folder that an annotation file's image names start from."""
+
+import os
+import re
+from pathlib import Path
+
+from indexer.errors import FramedexError
+from indexer.files import Files, join
+from indexer.parsing.frames import first_size, listed_frames
+from indexer.records import Frames
+
+_YEAR_FOLDER = re.compile(r"(?:train|val|test|unlabeled)\d{4}")
+_NAMES_TRIED = 200
+
+
+class ImageFinder:
+    """`stated` is the user's folder. One outside the root gives absolute paths."""
+
+    def __init__(self, files: Files, stated: str | None) -> None:
+        self._files, self._prefix, self._stated = files, "", None
+        if stated is None:
+            return
+        folder = Path(os.path.normpath(files.root / Path(stated).expanduser()))
+        if not folder.is_dir():
+            raise FramedexError(f"{folder}: there is no such folder. Give the option images relative to {files.root}.")
+        if not folder.is_relative_to(files.root):
+            self._files, self._prefix = Files(Path("/")), "/"
+            self._files.problems = files.problems
+        self._stated = "/".join(folder.relative_to(self._files.root).parts)
+
+    def folder(self, path: str, split: str | None, names: list[str]) -> str:
+        """The likely folder that holds most of a sample of the names."""
+        year = _YEAR_FOLDER.findall(path.replace("-dev", "").replace("minus", "").replace("minival", "val"))[-1:]
+        own = [*year, split] if split else year
+        if self._stated is not None:
+            folders = [self._stated, *(join(self._stated, name) for name in own)]
+        else:
+            beside = path.rpartition("/")[0]
+            folders = [each for name in own for each in (name, f"images/{name}", f"{name}/images")]
+            folders += [beside, join(beside, "images"), "", "images", "frames", "coco", "data"]
+        sample = [name for name in names[:: len(names) // _NAMES_TRIED + 1] if _stays_inside(name)]
+        hits = [sum(self._holds(join(folder, name)) for name in sample) for folder in folders]
+        if any(hits) or self._stated is not None:
+            return folders[hits.index(max(hits))]
+        if sample:
+            message = "its images were not found; fetch them, or give their folder as the option images"
+            self._files.report("missing_file", message, path, severity="warning")
+        return own[0] if own and not any("/" in name for name in sample) else ""
+
+    def locate(self, path: str, size: tuple[int, int]) -> tuple[str, bool, tuple[int, int]]:
+        """The path to store, whether the file is there, and its size, from the header if `size` has a 0."""
+        exists = self._holds(path)
+        if exists and 0 in size:
+            size = first_size(self._files, Frames([path])) or size
+        return self._prefix + path, exists, size
+
+    def _holds(self, path: str) -> bool:
+        return listed_frames(self._files, [path]).exists == [True]
+
+
+def _stays_inside(name: str) -> bool:
+    return not name.startswith("/") and ".." not in name.split("/") and "\0" not in name
