@@ -14,7 +14,7 @@ def choose_objects(
     The input lists objects: each one's sample `row` (rising), its `track`, and the frames where it is `visible`.
     """
     starts, frames = np.searchsorted(row, np.arange(len(draws))), visible.shape[1]
-    in_references = visible[:, :references].any(axis=1)
+    in_references = np.count_nonzero(visible[:, :references], axis=1) > 0
     lots = hashed(draws.bits("followed", frames)[row], track[:, None])
     can_follow = visible & in_references[:, None]
     followed = np.stack([np.lexsort((lots[:, k], ~can_follow[:, k], row))[starts] for k in range(frames)], axis=1)
