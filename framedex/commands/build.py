@@ -35,12 +35,16 @@ def build(
     import indexer
     from framedex.sources import sources_from
     from indexer import summary
+    from indexer.attaching import CANDIDATES, receiver
 
     named = sources_from(sources, lists or (), options or ())
     index = indexer.build(path, named, splits=splits or (), workers=workers, progress=True)
-    built = [source.name for source in named if source.name]
+    attached = [receiver(each.name, each.options, index.manifest) for each in named if each.format == CANDIDATES]
+    built = list(dict.fromkeys([each.name for each in named if each.name and each.format != CANDIDATES] + attached))
     for name in built:
         _show_counts(summary.counts(index, name))
+        if found := len(index.table(CANDIDATES, name).select("frame").collect()):
+            show(f"  {counted(found, 'frame')} with candidates")
     if kinds := summary.problem_kinds(index, built):
         _show_problems(kinds, path)
         if strict:

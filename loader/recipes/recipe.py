@@ -39,7 +39,7 @@ def named(make: Callable[Options, Recipe]) -> Callable[Options, Recipe]:
         recipe = make(*args, **kwargs)
         arguments = inspect.signature(make).bind(*args, **kwargs)
         # Defaults stay out, so that a saved state still loads after a recipe has gained an option.
-        options = {}
+        options: dict[str, Any] = {}
         for name, value in arguments.arguments.items():
             parameter = arguments.signature.parameters[name]
             if parameter.kind is parameter.VAR_KEYWORD:

@@ -2,7 +2,6 @@ import json
 import math
 
 import numpy as np
-import polars as pl
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -103,7 +102,7 @@ def test_jitter_has_the_stated_spread(tmp_path):
 
 def test_flips_grey_and_brightness_by_counting(tmp_path):
     recipe = recipes.ostrack(reference_size=16, target_size=16, normalize=False, p_crop_flip=0.2, **STILL)
-    (batch,) = loader.Loader(one_box(tmp_path, (0, 16, 16, 16), (64, 48)), recipe, batch_size=2000, samples=2000)
+    (batch,) = loader.Loader(one_box(tmp_path, (0, 16, 16, 16), (64, 48)), recipe, batch_size=6000, samples=6000)
     flipped = torch.cat([batch[f"{role}_padding"][:, :, 8, -1] for role in ("reference", "target")], 1)
     centres = torch.cat([batch[f"{role}_images"][..., 8, 8] for role in ("reference", "target")], 1).float()
     grey = centres[..., 0] == centres[..., 2]
@@ -156,7 +155,7 @@ def test_reduced_scale_keeps_the_geometry_and_exact_turns_it_off(tmp_path):
 
 
 def test_whole_frames(index):
-    for sample in load(index, recipes.atom(crop=None, min_frames=1, normalize=False), where=pl.col("frame") < 20):
+    for sample in load(index, recipes.atom(crop=None, normalize=False), datasets="lasot"):
         assert (sample["target_sizes"].tolist(), sample["dataset"]) == ([[48, 64]], "lasot")
         assert red_box(sample["target_images"][0, :, :48]) == sample["target_boxes"][0].tolist()
 
