@@ -1,0 +1,42 @@
+"""What turns a box's pixels into numbers, and the choice among the three kinds."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from indexer.errors import FramedexError
+from indexer.mining.appearance import Appearance
+
+_IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
+
+
+class Embedder(Protocol):
+    """Both methods take crops: uint8 (n, crop_size, crop_size, 3) in RGB."""
+
+    name: str
+    description: str  # What it can tell apart.
+    crop_size: int
+
+    def embed(self, crops: np.ndarray) -> np.ndarray:
+        """float32 (n, D), to be compared by Euclidean distance."""
+
+    def features(self, crops: np.ndarray) -> np.ndarray:
+        """float32 (n, C, 7, 7)."""
+
+
+def load_embedder(spec: str | Callable[..., Any] | None, device: str = "cpu") -> Embedder:
+    """The default for None, a user's network for a callable or `module:callable`, or else a Hugging Face model."""
+    if spec is None or spec == Appearance.name:
+        return Appearance()
+    if not isinstance(spec, str) and not callable(spec):
+        raise FramedexError(f"An embedder is a Hugging Face model's name, `module:callable` or a callable: {spec!r}.")
+
+    # These import torch, which takes seconds that the default does not need.
+    from indexer.mining.huggingface import HuggingFaceModel
+    from indexer.mining.networks import UserNetwork
+
+    if callable(spec):
+        return UserNetwork(spec, device)
+    return UserNetwork.imported(spec, device) if _IMPORT_PATH.fullmatch(spec) else HuggingFaceModel(spec, device)
