@@ -13,7 +13,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from indexer.errors import FramedexError
+from indexer.schema import TABLES
 from indexer.store.manifest import MANIFEST, Dataset, read_manifest, write_manifest
+from indexer.store.writer import table_path
 
 _CURRENT, _GENERATIONS, _DRAFT, _LOCK = "current", "generations", "draft", ".lock"
 
@@ -31,15 +33,14 @@ class Draft:
         self.folder, self.previous = folder, previous
         self.datasets: dict[str, Dataset] = read_manifest(previous) if previous else {}
         if previous:
-            shutil.copytree(previous, folder, copy_function=_link_or_copy, ignore=_only_the_manifest)
+            shutil.copytree(previous, folder, copy_function=link_or_copy, ignore=_only_the_manifest)
         else:
             folder.mkdir()
 
     def drop(self, dataset: str) -> None:
         self.datasets.pop(dataset, None)
-        for path in self.folder.glob("*/*.parquet"):
-            if path.stem == dataset:
-                path.unlink()
+        for table in TABLES:
+            table_path(self.folder, table, dataset).unlink(missing_ok=True)
         if (arrays := self.folder / "arrays" / dataset).exists():
             shutil.rmtree(arrays)
 
@@ -106,7 +107,7 @@ def _flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _link_or_copy(source: str, destination: str) -> None:
+def link_or_copy(source: str, destination: str) -> None:
     try:
         os.link(source, destination)
     except OSError:  # Some file systems have no hard links.

@@ -1,0 +1,1 @@
+"""Hard-example mining: items, their embeddings, and their neighbours in other tracks."""

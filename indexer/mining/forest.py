@@ -1,0 +1,38 @@
+"""The Annoy index."""
+
+from pathlib import Path
+
+import numpy as np
+from annoy import AnnoyIndex
+
+METRIC, DIMENSION = "euclidean", 128
+
+_TREES = 16
+_LEAST_INSPECTED = 20_000  # Annoy's own `search_k` is too small for a short list to be right.
+
+
+def grow_forest(embeddings: np.ndarray, path: Path) -> None:
+    annoy = AnnoyIndex(DIMENSION, METRIC)
+    annoy.set_seed(1)
+    for item, embedding in enumerate(np.asarray(embeddings)):
+        annoy.add_item(item, embedding.tolist())
+    annoy.build(_TREES, n_jobs=1)  # With threads, the trees would depend on the machine.
+    annoy.save(str(path))
+    annoy.unload()
+
+
+class Forest:
+    """A mapped Annoy file. Raises ValueError unless it holds these `embeddings` (N, 128)."""
+
+    def __init__(self, path: Path, embeddings: np.ndarray) -> None:
+        self._annoy = AnnoyIndex(DIMENSION, METRIC)
+        self._annoy.load(str(path))
+        if (count := self._annoy.get_n_items()) != len(embeddings):
+            raise ValueError(f"it has {count:,} items, not {len(embeddings):,}")
+        if not all(np.array_equal(self._annoy.get_item_vector(item), embeddings[item]) for item in (0, count - 1)):
+            raise ValueError("it holds other embeddings")
+
+    def nearest(self, item: int, count: int) -> tuple[list[int], list[float]]:
+        """Up to `count` items and their distances, nearest first, with `item` itself among them."""
+        inspected = max(count * _TREES, _LEAST_INSPECTED)
+        return self._annoy.get_nns_by_item(item, count, search_k=inspected, include_distances=True)

@@ -1,0 +1,94 @@
+"""An unfinished mining, kept inside the index so that an interruption loses little."""
+
+import json
+import math
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.lib.format import open_memmap
+from numpy.typing import DTypeLike
+from rich.filesize import decimal
+
+from indexer.errors import FramedexError
+from indexer.index import Index
+from indexer.mining.store import work_folder
+
+_SAVE_EVERY_S = 30
+
+
+class Work:
+    """Arrays on disk, and how many steps of each stage they hold. Work under another `identity` is discarded."""
+
+    def __init__(self, folder: Path, identity: str) -> None:
+        self._folder, self._identity, self._state = folder, identity, folder / "state.json"
+        self._arrays: list[np.memmap] = []
+        self._saved_at = time.monotonic()
+        state = json.loads(self._state.read_bytes()) if self._state.is_file() else {}
+        self.done: dict[str, int] = state["done"] if state.get("identity") == identity else {}
+        if not self.done:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+
+    def arrays(self, stage: str, **layouts: tuple[tuple[int, ...], DTypeLike]) -> list[Any]:
+        """The arrays of a stage, by shape and type: as it left them, or zeros."""
+        paths = [self._folder / f"{name}.npy" for name in layouts]
+        if self.done.get(stage):
+            arrays = [open_memmap(path, "r+") for path in paths]
+        else:
+            for path in paths:
+                path.unlink(missing_ok=True)
+            self.require_space(sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in layouts.values()))
+            arrays = [
+                open_memmap(path, "w+", dtype, shape)
+                for path, (shape, dtype) in zip(paths, layouts.values(), strict=True)
+            ]
+        self._arrays += arrays
+        return arrays
+
+    def require_space(self, size: int) -> None:
+        """Writing to a memory map on a full disk kills the process, so ask first."""
+        if size > (free := shutil.disk_usage(self._folder).free):
+            raise FramedexError(
+                f"{self._folder}: the mining needs {decimal(size)}, but the disk has {decimal(free)} free. "
+                "Make room, or mine less: lower --per-track, choose --datasets, or leave out --features."
+            )
+
+    def reach(self, stage: str, steps: int) -> None:
+        self.done[stage] = steps
+        if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
+            self.save()
+
+    def save(self) -> None:
+        for array in self._arrays:
+            array.flush()
+        draft = self._state.with_suffix(".draft")
+        draft.write_text(json.dumps({"identity": self._identity, "done": self.done}))
+        draft.replace(self._state)
+        self._saved_at = time.monotonic()
+
+
+@contextmanager
+def resumable(index: Index, identity: str) -> Iterator[Work]:
+    """Yields the work so far. It is kept if the block fails, and deleted if it succeeds. One mining at a time."""
+    folder = work_folder(index)
+    try:
+        with FileLock(folder.with_suffix(".lock"), timeout=0):
+            work = Work(folder, identity)
+            try:
+                yield work
+            except BaseException:
+                work.save()
+                raise
+            shutil.rmtree(folder, ignore_errors=True)  # NFS keeps files that are still mapped.
+    except Timeout:
+        raise FramedexError(f"{index.path}: this index is being mined already. Try again when that ends.") from None
+    except OSError as error:
+        raise FramedexError(
+            f"{index.path}: the mining stopped ({error}). Mend that and run it again, or delete {folder} to start over."
+        ) from error
