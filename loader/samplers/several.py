@@ -1,5 +1,7 @@
 """TaMOs's choice: frames of one sequence, where every target shows an object that a reference shows."""
 
+import operator
+
 import numpy as np
 
 from indexer import FramedexError
@@ -42,7 +44,8 @@ class SeveralObjects:
                 f"max_objects must be at least references + targets = {references + targets}, got {max_objects}: "
                 f"in {catalog.datasets[crowded[0]]}, each frame's window may follow another object"
             )
-        gap, stride = np.where(np.isin(sequences.dataset, crowded), max_gap[1], max_gap[0]), _strides(catalog)
+        single, multiple = map(operator.index, max_gap)  # A narrow NumPy integer would overflow below.
+        gap, stride = np.where(np.isin(sequences.dataset, crowded), multiple, single), _strides(catalog)
         self._gap, self._step = gap // stride, np.maximum(GAP_STEP // stride, 1)
         self._lead = 1 + use_gap * (3 * gap // 4 // stride)  # From the base to the first possible target.
 

@@ -9,7 +9,9 @@ import pytest
 import indexer
 import loader
 from loader import recipes
-from tests.datasets import write_davis, write_got10k, write_image, write_text
+from tests.datasets import box_lines, moving_boxes, write_davis, write_got10k, write_image, write_text
+from tests.readers.test_imagenet_vid import SNIPPET, write_snippet
+from tests.readers.test_trackingnet import NAME, write_sequence
 
 CASES = json.loads((Path(__file__).parents[1] / "data/samplers.json").read_text())
 PATCHY = {"a": "#" + "." * 30 + "#.#" + "." * 50 + "#" + "." * 20 + "#" + "." * 70 + "#..", "b": "###+." * 6}
@@ -120,6 +122,12 @@ def test_a_sequence_whose_objects_never_return_is_not_drawn(tmp_path):
         plan(index, recipes.tamos(max_gap=8, use_gap=True))
 
 
+def test_a_narrow_numpy_gap_does_not_overflow(tmp_path):
+    index = build(tmp_path, {"a": "#" * 90})
+    narrow, plain = (plan(index, recipes.tamos(max_gap=gap, use_gap=True), 100) for gap in (np.uint8(100), 100))
+    assert narrow.equals(plain)
+
+
 def test_windows_follow_visible_objects_and_targets_share_one_with_a_reference(tmp_path):
     tracks = ["#...#.........#.....", ".###................", ".....#..#.#.........", "......#..........###"]
     rows = plan(build(tmp_path, {"a": tracks}), recipes.tamos(references=2, targets=2, max_gap=3), 3000)
@@ -128,6 +136,39 @@ def test_windows_follow_visible_objects_and_targets_share_one_with_a_reference(t
         for row in sample:
             assert tracks[row["track"] - 1][row["frame"]] == "#"
             assert any(tracks[row["track"] - 1][frame] == "#" for frame in references)
+
+
+@pytest.mark.parametrize("max_objects", [2, 3, 10])
+def test_the_object_axis_holds_the_objects_in_view_and_keeps_those_that_matter_most(tmp_path, max_objects):
+    tracks = {2: "########", 9: "####....", 17: "#.#.#.#.", 25: "....####", 40: ".#######"}
+    frames = [{k: (k, k, 7, 6) for k, marks in tracks.items() if marks[frame] == "#"} for frame in range(8)]
+    index = indexer.build(tmp_path / "index", [write_davis(tmp_path / "data", {"a": frames})])
+    recipe = recipes.tamos(max_objects=max_objects, crop=None, normalize=False)
+    batches = loader.Loader(index, recipe, samples=100, batch_size=100)
+    planned, batch = batches.plan().rows_by_key("sample", named=True), next(iter(batches))
+    assert batch["object_ids"].shape == (100, max_objects)
+
+    for sample, rows in planned.items():
+        ids = batch["object_ids"][sample].tolist()
+        in_reference, in_target = (set(frames[row["frame"]]) for row in rows)
+        count = min(len(in_reference | in_target), max_objects)
+        kept = set(ids[:count])
+        assert len(kept) == count
+        assert ids[count:] == [-1] * (max_objects - count)
+        assert {row["track"] for row in rows} <= kept <= in_reference | in_target
+        assert len(kept & in_reference) == min(len(in_reference), max_objects)
+        for row in rows:
+            shown = frames[row["frame"]]
+            boxes = [[k, k, k + 7, k + 6] if k in shown else [0, 0, 0, 0] for k in ids]
+            assert batch[f"{row['role']}_valid"][sample, 0].tolist() == [k in shown for k in ids]
+            assert batch[f"{row['role']}_boxes"][sample, 0].tolist() == boxes
+
+
+def test_max_objects_needs_room_for_every_followed_object_only_in_multi_object_data(tmp_path):
+    recipe = recipes.tamos(targets=2, max_objects=2)
+    assert len(plan(build(tmp_path / "one", {"a": "#" * 8}), recipe, 5)) == 15
+    with pytest.raises(ValueError, match=r"max_objects must be at least .* 3, got 2: in davis"):
+        plan(build(tmp_path / "two", {"a": ["#" * 8, "#" * 8]}), recipe)
 
 
 def test_a_clip_has_visible_references_when_the_video_starts_hidden(tmp_path):
@@ -144,6 +185,33 @@ def test_a_clip_flags_hidden_targets_missing_files_and_padding(tmp_path):
     assert flags["is_frame"] == [1, 1, 1, 0, 1, 0, 0, 0]
     assert flags["visible"] == [1, 1, 0, 0, 1, 0, 0, 0]
     assert flags["visible_ratio"] == [1, 0.5, 0, 0, 1, 0, 0, 0]
+
+
+def test_a_clip_target_is_valid_when_it_has_a_box_even_if_hidden(tmp_path):
+    root, boxes = write_got10k(tmp_path / "data", {"a": "#######.####"}), moving_boxes(12)
+    boxes[8], boxes[9] = (5, 5, 0, 0), ("nan",) * 4
+    write_text(root / "train/a/groundtruth.txt", box_lines(boxes))
+    (root / "train/a/00000011.jpg").unlink()
+    recipe = recipes.kys(targets=8, min_frames=1, occlusions=False)  # The only base is frame 6.
+    batch = loader.Loader(indexer.build(tmp_path / "index", [root]), recipe, samples=1).sample(0)
+    assert batch["target_valid"][0].tolist() == [1, 1, 0, 0, 0, 1, 0, 0]
+    assert batch["target_boxes"][0].any(dim=1).tolist() == [1, 1, 0, 0, 0, 1, 0, 0]
+
+
+def test_clips_span_an_occlusion_except_in_imagenet_vid_and_trackingnet(tmp_path):
+    pattern = "#" * 30 + "." * 3 + "#" * 27
+    write_got10k(tmp_path / "got", {"a": pattern})
+    write_snippet(tmp_path / "vid", SNIPPET, pattern)
+    write_sequence(tmp_path / "net/TRAIN_0", frames=len(pattern))
+    boxes = [(8, 8, 20, 16) if mark == "#" else (0, 0, 0, 0) for mark in pattern]
+    write_text(tmp_path / f"net/TRAIN_0/anno/{NAME}.txt", box_lines(boxes))
+    index = indexer.build(tmp_path / "index", [tmp_path / name for name in ("got", "vid", "net")])
+
+    ruled, free = (plan(index, recipes.kys(targets=8, occlusions=occlusions), 1000) for occlusions in (True, False))
+    for dataset in ("imagenet-vid", "trackingnet"):
+        assert len(ruled.filter(dataset=dataset))
+        assert ruled.filter(dataset=dataset).equals(free.filter(dataset=dataset))
+    assert set(ruled.filter(dataset="got10k", role="target", slot=0)["frame"]) == set(range(10, 25))
 
 
 @pytest.fixture(scope="module")
