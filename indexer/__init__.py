@@ -3,6 +3,7 @@
 from indexer.building import build
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, open
+from indexer.mining.mine import mine
 from indexer.source import Source
 
-__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "open"]
+__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "mine", "open"]

@@ -1,5 +1,6 @@
 """`indexer.open`."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from indexer.schema import TABLES
 from indexer.store.generations import current_generation
 from indexer.store.manifest import read_manifest
 from indexer.store.writer import table_path
+
+_MINED_TABLES = ("items", "embeddings", "neighbours")
+_TABLE_NAMES = f"The tables are: {', '.join(TABLES)}; and after mining, {', '.join(_MINED_TABLES)}."
 
 
 class Index:
@@ -64,12 +68,35 @@ class Index:
     def problems(self) -> pl.LazyFrame:
         return self.table("problems")
 
+    @property
+    def items(self) -> pl.LazyFrame:
+        return self.table("items")
+
+    @property
+    def embeddings(self) -> pl.LazyFrame:
+        return self.table("embeddings")
+
+    def neighbours(self, dataset: str, sequence: str, track: int, frame: int, k: int = 10) -> pl.DataFrame:
+        """The `k` other tracks that look most like a box, nearest first, each by its nearest item. Searched in Annoy.
+
+        The columns are dataset, sequence, track, frame and distance. A frame that is no item stands for its track's
+        nearest item in time. The stored neighbours are `table("neighbours")`.
+        """
+        from indexer.mining.queries import nearest_tracks
+
+        self._require(dataset)
+        return nearest_tracks(self, dataset, sequence, track, frame, k)
+
     def table(self, name: str, dataset: str | None = None) -> pl.LazyFrame:
         """Any table by name, for all datasets or for one."""
-        if name not in TABLES:
-            raise FramedexError(f"There is no table {name!r}. The tables are: {', '.join(TABLES)}.")
+        if name not in (*TABLES, *_MINED_TABLES):
+            raise FramedexError(f"There is no table {name!r}. {_TABLE_NAMES}")
         if dataset is not None:
             self._require(dataset)
+        if name in _MINED_TABLES:
+            from indexer.mining.queries import mined_table
+
+            return mined_table(self, name, dataset)
         paths = [table_path(self.generation, name, each) for each in ([dataset] if dataset else self.manifest)]
         for path in paths:
             if not path.is_file():
@@ -78,11 +105,18 @@ class Index:
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a SQL query over the tables."""
+        tables, unavailable = {name: self.table(name) for name in TABLES}, {}
+        for name in set(_MINED_TABLES).intersection(re.findall(r"\w+", query)):
+            try:
+                tables[name] = self.table(name)
+            except FramedexError as error:  # The word may be only an alias, or part of a string.
+                unavailable[f"relation '{name}' was not found"] = error
         try:
-            return pl.SQLContext({name: self.table(name) for name in TABLES}).execute(query).collect()
+            return pl.SQLContext(tables).execute(query).collect()
         except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).split("\n\n")[0]
-            raise FramedexError(f"The query failed: {cause}\nThe tables are: {', '.join(TABLES)}.") from None
+            failure = FramedexError(f"The query failed: {cause}\n{_TABLE_NAMES}")
+            raise next((reason for words, reason in unavailable.items() if words in cause), failure) from None
 
     def _require(self, dataset: str) -> None:
         if dataset not in self.manifest:

@@ -5,12 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.mining.store import TRACK
 
 TRACKS_PER_GROUP = 256
 
 _SCORES_AT_ONCE = 2**25
+
+
+def check_device(device: str) -> None:
+    if device != "cpu":
+        import torch
+
+        try:
+            torch.zeros(1, device=device).cpu()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            cause = str(error).splitlines()[0]
+            raise FramedexError(f"The device {device!r} cannot be used ({cause}). Choose another, or cpu.") from None
 
 
 def track_numbers(items: pl.DataFrame) -> np.ndarray:

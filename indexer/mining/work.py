@@ -64,6 +64,10 @@ class Work:
         if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
             self.save()
 
+    def forget(self, stage: str) -> None:
+        if self.done.pop(stage, None):
+            self.save()
+
     def save(self) -> None:
         for array in self._arrays:
             array.flush()

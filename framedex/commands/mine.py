@@ -1,0 +1,95 @@
+"""`framedex mine`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from framedex.arguments import IndexPath
+from framedex.terminal import counted, show, tell
+
+if TYPE_CHECKING:
+    from indexer import Index
+
+
+def mine(
+    path: IndexPath,
+    datasets: Annotated[
+        list[str] | None, typer.Option("--datasets", metavar="NAME...", help="Mine only these datasets.")
+    ] = None,
+    splits: Annotated[
+        list[str] | None, typer.Option("--split", metavar="NAME...", help="Mine only these splits or lists.")
+    ] = None,
+    per_track: Annotated[
+        str | None, typer.Option(metavar="N|all", help="The most boxes to take from a track; by default 16.")
+    ] = None,
+    embedder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or module:callable.")
+    ] = None,
+    embeddings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take the embeddings from this Parquet file.")
+    ] = None,
+    features: Annotated[bool, typer.Option("--features", help="Store pooled features of jittered boxes.")] = False,
+    original: Annotated[
+        Path | None, typer.Option("--import", metavar="DIR", help="Take Siam R-CNN's precomputed data from here.")
+    ] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="Where to embed and search, such as cuda.")] = "cpu",
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Threads to decode with; by default, one per core.")
+    ] = None,
+) -> None:
+    """Find each track's look-alikes, for hard negatives."""
+    import indexer
+
+    options: dict[str, Any] = {"datasets": datasets, "splits": splits, "per_track": _limit(per_track)}
+    options |= {"embedder": embedder, "embeddings": embeddings, "features": features, "workers": workers}
+    given = {name: value for name, value in options.items() if value}
+    with _notes_on_stderr():
+        if original is None:
+            index = indexer.mine(path, **given, device=device, progress=True)
+        else:
+            from indexer.mining.importing import import_original
+
+            if given:
+                raise typer.BadParameter(
+                    "it takes the data as it is, and no option but --device", param_hint="--import"
+                )
+            index = import_original(indexer.open(path), original, device=device, progress=True)
+    _show_counts(index)
+
+
+def _limit(per_track: str | None) -> int | str | None:
+    if per_track is None or per_track == "all":
+        return per_track
+    if not per_track.isdecimal() or not 0 < int(per_track) < 2**31:
+        raise typer.BadParameter(f"give a number from 1, or all, not {per_track!r}", param_hint="--per-track")
+    return int(per_track)
+
+
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    """The library says what it is about to do at the level INFO."""
+    log = logging.getLogger("framedex")
+    notes, level = _Notes(), log.level
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        log.removeHandler(notes)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.INFO:
+            tell(self.format(record))
+
+
+def _show_counts(index: "Index") -> None:
+    tracks = index.items.group_by("dataset", "sequence", "track").len().collect()
+    for (name,), rows in tracks.sort("dataset").group_by("dataset", maintain_order=True):
+        show(f"{name}: {counted(int(rows['len'].sum()), 'item')} of {counted(len(rows), 'track')}")

@@ -1,0 +1,59 @@
+"""Which boxes are mined."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from indexer.errors import FramedexError
+from indexer.index import Index
+from indexer.mining.store import BOX, KEY, TRACK
+from indexer.schema import Slot
+from indexer.store.mapped import MappedTable
+from indexer.store.writer import array_path
+
+_REQUIRED = Slot.VISIBLE | Slot.ON_DISK | Slot.IN_IMAGE
+
+
+def usable_boxes(index: Index, datasets: list[str], splits: list[str]) -> pl.LazyFrame:
+    """The boxes that may be items, in the tables' order. No `splits` means all."""
+    sequences = _sequences_in(index, datasets, splits)
+    boxes = pl.concat(index.table("boxes", name).select(*KEY, *BOX).filter(_usable(index, name)) for name in datasets)
+    return boxes.join(sequences, on=["dataset", "sequence"], how="semi", maintain_order="left")
+
+
+def spread(boxes: pl.LazyFrame, per_track: int | None) -> pl.LazyFrame:
+    """Cuts each track into `per_track` equal runs of boxes, and keeps the middle one of each. None keeps all."""
+    if per_track is None:
+        return boxes
+    position, count = pl.int_range(pl.len()), pl.len().cast(pl.Int64)
+
+    def middles_before(position: pl.Expr) -> pl.Expr:
+        return (2 * position * per_track + count - 1) // (2 * count)
+
+    return boxes.filter((middles_before(position + 1) > middles_before(position)).over(TRACK))
+
+
+def frame_rows(index: Index, datasets: Iterable[str], items: pl.DataFrame) -> np.ndarray:
+    """Each item's row in a `FrameStore` of these datasets."""
+    counts = pl.col("num_frames").cast(pl.Int64)
+    sequences = pl.concat(index.table("sequences", name) for name in datasets)
+    starts = sequences.select("dataset", "sequence", start=counts.cum_sum() - counts)
+    joined = items.lazy().join(starts, on=["dataset", "sequence"], maintain_order="left")
+    return joined.select(pl.col("start") + pl.col("frame")).collect().to_series().to_numpy()
+
+
+def _usable(index: Index, dataset: str) -> pl.Expr:
+    """True for rows of the dataset's `boxes`, which are its annotated slots."""
+    flags = MappedTable([array_path(index.generation, "slots", dataset)]).whole("flags")
+    flags = flags[flags & Slot.ANNOTATED > 0]
+    return pl.lit(pl.Series(flags & (_REQUIRED | Slot.CROWD) == _REQUIRED))
+
+
+def _sequences_in(index: Index, datasets: list[str], splits: list[str]) -> pl.LazyFrame:
+    tables = (index.table(table, name) for table in ("sequences", "splits") for name in datasets)
+    members = pl.concat(table.select("dataset", "sequence", "split") for table in tables)
+    known = [*members.select(pl.col("split").drop_nulls().unique().sort()).collect()["split"], "all"]
+    if unknown := [name for name in splits if name not in known]:
+        raise FramedexError(f"There is no split {unknown[0]!r} in {', '.join(datasets)}. Use: {', '.join(known)}.")
+    return members if not splits or "all" in splits else members.filter(pl.col("split").is_in(splits))

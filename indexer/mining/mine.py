@@ -1,0 +1,76 @@
+"""`indexer.mine`."""
+
+import logging
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from indexer.errors import FramedexError
+from indexer.index import Index
+from indexer.parallel import worker_count
+
+_log = logging.getLogger("framedex")
+
+
+def mine(
+    index: str | Path | Index,
+    *,
+    datasets: str | Iterable[str] = (),
+    splits: str | Iterable[str] = (),
+    per_track: int | Literal["all"] = 16,
+    embedder: str | Callable[..., Any] | None = None,
+    embeddings: str | Path | None = None,
+    features: bool = False,
+    device: str = "cpu",
+    workers: int | None = None,
+    progress: bool = False,
+) -> Index:
+    """Find look-alikes in other tracks for up to `per_track` boxes of each track, in place of any earlier mining.
+
+    `datasets` and `splits` default to all. `embedder` is a Hugging Face model's name, "module:callable" or a
+    callable; or `embeddings` names a Parquet file of them. `features` also stores pooled features for training.
+    After an interruption, the same call goes on where it stopped. Returns the index with its mining.
+    """
+    # These load OpenCV and Annoy, which building and querying do without.
+    from indexer.mining.embedders import load_embedder
+    from indexer.mining.embedding import Embedding
+    from indexer.mining.finishing import finish, identify, publish
+    from indexer.mining.items import spread, usable_boxes
+    from indexer.mining.search import check_device
+    from indexer.mining.supplied import read_embeddings
+    from indexer.mining.work import resumable
+
+    if per_track != "all" and not (isinstance(per_track, int) and per_track > 0):
+        raise ValueError(f'per_track must be at least 1, or "all", not {per_track!r}')
+    if embeddings is not None and (embedder is not None or features):
+        raise FramedexError("A file of embeddings replaces the embedder and has no features. Give one or the other.")
+    check_device(device)
+    index = index if isinstance(index, Index) else Index(index)
+    limit, named = None if per_track == "all" else per_track, _listed(datasets)
+    boxes = usable_boxes(index, sorted(named) or index.datasets, _listed(splits))
+
+    if embeddings is not None:
+        items, vectors = read_embeddings(Path(embeddings), index, boxes, limit)
+        _check_coverage(index, named, set(items["dataset"]))
+        return publish(index, items, vectors, source=str(embeddings), device=device, progress=progress)
+
+    items = spread(boxes, limit).collect()
+    _check_coverage(index, named, set(items["dataset"]))
+    network = load_embedder(embedder, device)
+    _log.info("Embedder %s: %s", network.name, network.description)
+    embedding = Embedding(index, items, network, features)
+    with resumable(index, identify(index, items) + embedding.identity) as work:
+        items, vectors, pooled = embedding.run(work, worker_count(workers), progress)
+        return finish(index, work, items, vectors, pooled, source=network.name, device=device, progress=progress)
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _check_coverage(index: Index, named: list[str], covered: set[str]) -> None:
+    if empty := [name for name in named or index.datasets if name not in covered]:
+        cause = f"There is no visible box to mine in {', '.join(empty)}"
+        if named or not covered:
+            raise FramedexError(f"{cause}. Choose other datasets or splits; `framedex info` lists them.")
+        _log.warning("%s.", cause)
