@@ -15,7 +15,7 @@ class Appearance:
     name = "default"
     description = (
         "colours and edge directions on a grid. It tells apart boxes that differ in colour, texture or outline, "
-        "and knows nothing of what kind of object they show"
+        "and knows nothing of what kind of object they show."
     )
     crop_size = 2 * FEATURE_GRID * _LAYOUT_GRID
 

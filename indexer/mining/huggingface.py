@@ -15,7 +15,7 @@ class HuggingFaceModel(Network):
 
     description = (
         "a pretrained network. It tells apart what its training taught it to, "
-        "which for a general image model is the kind of object first, and then its look"
+        "which for a general image model is the kind of object first, and then its look."
     )
 
     def __init__(self, name: str, device: str) -> None:

@@ -1,7 +1,7 @@
 """Publishing Siam R-CNN's precomputed hard examples as an index's mining."""
 
 import hashlib
-import sys
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,19 +12,23 @@ from rich.filesize import decimal
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index
 from indexer.mining.finishing import finish, identify
+from indexer.mining.items import spread, usable_boxes
 from indexer.mining.original import feature_path, map_embeddings, read_features, read_names
-from indexer.mining.store import BOX, KEY, TRACK, Features
+from indexer.mining.search import check_device
+from indexer.mining.store import BOX, KEY, Features
 from indexer.mining.work import Work, resumable
 from indexer.progress import progress_bar
+
+_log = logging.getLogger("framedex")
 
 
 def import_original(
     index: Index,
     folder: str | Path,
     *,
-    per_track: int | None = None,
-    datasets: Sequence[str] | None = None,
+    datasets: Sequence[str] = (),
     split: str | None = None,
+    per_track: int | None = None,
     features: bool = False,
     device: str = "cpu",
     progress: bool = False,
@@ -33,35 +37,35 @@ def import_original(
 
     `per_track` bounds a track's items, and None keeps all.
     """
+    check_device(device)
     root = Path(folder).expanduser().absolute()
     names_path = root / "index_all" / "names.txt"
     if not names_path.exists():
         raise FramedexError(f"{names_path}: the file is missing. Import the folder that holds `index_all`.")
     names = read_names(names_path)
     vectors = map_embeddings(names_path.with_name("index.ann"), len(names))
-    items = _choose(index, _match(index, names, names_path), datasets, split, names_path)
-    if per_track is not None:
-        items = _spread(items, per_track)
+    boxes = usable_boxes(index, sorted(set(datasets)) or index.datasets, [split] if split else [])
+    items = _among(boxes, _match(index, names, names_path), names_path)
+    items = spread(items.lazy(), per_track).collect()
     embeddings = np.asarray(vectors[items["position"].to_numpy()])
 
     digest = hashlib.sha256(embeddings.data)
     digest.update(f"{identify(index, items)} {root} {features}".encode())
     with resumable(index, digest.hexdigest()) as work:
-        copied, chosen = None, items.select(KEY)
+        copied = None
         if features:  # The files' own true boxes are the ones that their jittered boxes and IoUs go with.
-            copied, boxes = _copy_features(work, root, items["name"], progress)
-            chosen = chosen.hstack(pl.DataFrame(np.array(boxes), schema=BOX, orient="row"))
-        return finish(index, work, chosen, embeddings, copied, source=str(root), device=device, progress=progress)
+            copied, true_boxes = _copy_features(work, root, items["name"], progress)
+            items = items.with_columns(pl.DataFrame(np.array(true_boxes), schema=BOX, orient="row"))
+        return finish(index, work, items, embeddings, copied, source=str(root), device=device, progress=progress)
 
 
 def _match(index: Index, names: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """The boxes that `names` stand for, in the index's order. A dataset is known by its format, whatever its name."""
+    """The boxes that `names` stand for. A dataset is known by its format, whatever its name."""
     formats = pl.LazyFrame({"dataset": index.datasets, "format": [each.format for each in index.manifest.values()]})
     frames = index.frames.select("dataset", "sequence", "frame", "number").join(formats, on="dataset")
     named = names.lazy().unique(["format", "sequence", "track", "number"], keep="first")
     located = named.join(frames, on=["format", "sequence", "number"]).select(*KEY, "position", "name")
-    boxes = index.boxes.filter("valid", "present").select(KEY)
-    matched = boxes.join(located, on=KEY, maintain_order="left").collect()
+    matched = located.join(index.boxes.filter("valid", "present"), on=KEY, how="semi").collect()
 
     lost = names.join(matched, on="position", how="anti", maintain_order="left")
     if matched.is_empty():
@@ -72,35 +76,26 @@ def _match(index: Index, names: pl.DataFrame, path: Path) -> pl.DataFrame:
     for (known_format,), part in lost.group_by("format", maintain_order=True):
         cause = f"repeat another or match no {known_format} box of the index" if known_format else "have no known form"
         example = f"{part['name'][0]!r} on line {part['position'][0] + 1}"
-        print(f"{path}: left out {len(part):,} of {len(names):,} names that {cause}, first {example}.", file=sys.stderr)
+        _log.warning("%s: left out %d of %d names that %s, first %s.", path, len(part), len(names), cause, example)
     return matched
 
 
-def _choose(
-    index: Index, items: pl.DataFrame, datasets: Sequence[str] | None, split: str | None, path: Path
-) -> pl.DataFrame:
-    sequences = pl.concat([index.table("sequences", name) for name in datasets or index.datasets])
-    if split is not None:
-        sequences = sequences.filter(split=split)
-    items = items.join(sequences.collect(), on=["dataset", "sequence"], how="semi", maintain_order="left")
+def _among(boxes: pl.LazyFrame, matched: pl.DataFrame, path: Path) -> pl.DataFrame:
+    """The `boxes` that were matched, in their own order."""
+    items = boxes.join(matched.lazy(), on=KEY, maintain_order="left").collect()
     if items.is_empty():
-        raise FramedexError(f"{path}: it names no box of the chosen datasets and split. Choose others.")
+        raise FramedexError(f"{path}: it names no visible box of the chosen datasets and split. Choose others.")
+    _log.info("%s of the names are visible boxes of the chosen datasets and split.", f"{len(items):,}")
     if len(twice := items.filter(pl.col("position").is_duplicated())):  # A box would be its own nearest negative.
         both = " and ".join(twice.filter(position=twice["position"][0])["dataset"])
         raise FramedexError(f"{path}: {twice['name'][0]} is in {both}. Choose one with --datasets.")
     return items
 
 
-def _spread(items: pl.DataFrame, most: int) -> pl.DataFrame:
-    """At most `most` of each track's items, evenly spaced."""
-    rank, count = pl.int_range(pl.len()).over(TRACK), pl.len().over(TRACK).cast(pl.Int64)
-    return items.filter(rank * most % count < most)
-
-
 def _copy_features(work: Work, root: Path, names: pl.Series, progress: bool) -> tuple[Features, np.ndarray]:
     """The items' features, and the true boxes that are stored with them."""
     count, first = len(names), read_features(root, names[0]).pooled
-    print(f"The features of {count:,} items take {decimal(count * first.nbytes)}.", file=sys.stderr)
+    _log.info("The features take %s: %s in float16.", decimal(count * first.nbytes), (count, *first.shape))
     arrays = work.arrays(
         "features",
         features=((count, *first.shape), np.float16),

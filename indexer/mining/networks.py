@@ -14,6 +14,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from indexer.errors import FramedexError
 from indexer.mining.appearance import FEATURE_GRID
+from indexer.mining.search import check_device
 
 DEFAULT_CROP_SIZE = 224
 
@@ -24,13 +25,8 @@ class Network(ABC):
     """Batches crops for a subclass, whose two methods take float32 (n, 3, S, S) from 0 to 1, on the device."""
 
     def __init__(self, name: str, device: str) -> None:
-        self.name = name
-        try:
-            self.device = torch.device(device)
-            torch.zeros(1, device=self.device).cpu()
-        except (RuntimeError, AssertionError, ImportError) as error:  # Which one depends on the build of torch.
-            cause = str(error).splitlines()[0]
-            raise FramedexError(f"torch cannot use the device {device!r} ({cause}). Choose another.") from None
+        check_device(device)
+        self.name, self.device = name, torch.device(device)
 
     @abstractmethod
     def _vectors(self, images: torch.Tensor) -> torch.Tensor:
@@ -62,7 +58,7 @@ class Network(ABC):
 class UserNetwork(Network):
     """A callable from images to (n, D) or (n, C, h, w). Its attribute `crop_size`, if any, sets the images' size."""
 
-    description = "your own network. It tells apart whatever it was trained to"
+    description = "your own network. It tells apart whatever it was trained to."
 
     def __init__(self, network: Callable[..., Any], device: str, name: str | None = None) -> None:
         named = network if hasattr(network, "__qualname__") else type(network)

@@ -109,8 +109,8 @@ def test_a_wrong_result_is_named(network, message):
         ("math:pi", "cpu", "not callable"),
         ("torch.nn:Identity", "cpu", "is a class"),
         (3, "cpu", "An embedder is"),
-        ("torch:relu", "abacus", "cannot use the device"),
-        ("torch:relu", "cuda:99", "cannot use the device"),
+        ("torch:relu", "abacus", "cannot be used"),
+        ("torch:relu", "cuda:99", "cannot be used"),
     ],
 )
 def test_a_wrong_choice_is_named(spec, device, message):

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -74,7 +76,7 @@ def boxes_of(index):
     return Mined(index).items().select(KEY).rows()
 
 
-def test_names_of_all_four_datasets_find_their_boxes(index, original, capsys):
+def test_names_of_all_four_datasets_find_their_boxes(index, original, caplog):
     index = import_original(index, original)
     mined, positions = Mined(index), np.array([BOXES.index(box) for box in boxes_of(index)])
     assert sorted(boxes_of(index)) == sorted(BOXES)
@@ -82,10 +84,11 @@ def test_names_of_all_four_datasets_find_their_boxes(index, original, capsys):
     assert mined.features is None
     neighbours = mined.neighbours[boxes_of(index).index(("long", "cat-1", 0, 9))]
     assert sorted(positions[neighbours[neighbours >= 0]]) == [0, 2, 3, 4, 6]
-    assert not capsys.readouterr().err
+    assert not caplog.messages
 
 
-def test_features_come_with_their_boxes_and_ious(index, original, capsys):
+def test_features_come_with_their_boxes_and_ious(index, original, caplog):
+    caplog.set_level("INFO")
     write_features(original)
     index = import_original(index, original, features=True)
     mined, positions = Mined(index), np.array([BOXES.index(box) for box in boxes_of(index)])
@@ -93,14 +96,14 @@ def test_features_come_with_their_boxes_and_ious(index, original, capsys):
     assert (mined.features.reshape(7, -1) == positions[:, None]).all()
     numbers = np.hstack([mined.boxes, mined.jitter_boxes.reshape(7, 12), mined.ious])
     np.testing.assert_array_equal(numbers, positions[:, None] + np.arange(19))
-    assert "7 items take 4.1 kB" in capsys.readouterr().err
+    assert "The features take 4.1 kB" in caplog.text
 
 
-def test_names_that_match_nothing_are_counted_and_shift_no_other(index, tmp_path, capsys):
+def test_names_that_match_nothing_are_counted_and_shift_no_other(index, tmp_path, caplog):
     strays = ["LaSOT/cat-2/1", "LaSOT/cat-1/13", f"GOT10k/{GOT}/00000003", "", "DAVIS/bear/1"]
     index = import_original(index, write_original(tmp_path / "original", [*strays, *NAMES, "LaSOT/cat-1/02"]))
     assert Mined(index).embeddings[:, 0].tolist() == [len(strays) + BOXES.index(box) for box in boxes_of(index)]
-    lasot, got, unknown = capsys.readouterr().err.splitlines()
+    lasot, got, unknown = caplog.messages
     assert "3 of 13 names" in lasot
     assert "'LaSOT/cat-2/1' on line 1" in lasot
     assert "1 of 13 names" in got
@@ -111,7 +114,7 @@ def test_datasets_split_and_density_limit_the_items(index, tmp_path):
     names = [*NAMES, *(f"LaSOT/cat-1/{number}" for number in range(1, 13))]
     original = write_original(tmp_path / "original", names)
     index = import_original(index, original, datasets=["long"], split="train", per_track=3)
-    assert boxes_of(index) == [("long", "cat-1", 0, frame) for frame in (0, 4, 8)]
+    assert boxes_of(index) == [("long", "cat-1", 0, frame) for frame in (2, 6, 10)]
 
 
 def test_two_copies_of_a_dataset_need_a_choice(index, original):
@@ -174,3 +177,14 @@ def test_a_full_disk_is_refused(index, original, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
     with pytest.raises(FramedexError, match=r"the disk has 1\.0 kB free"):
         import_original(index, original, features=True)
+
+
+def test_the_command_imports_and_reports(index, tmp_path):
+    original = write_original(tmp_path / "original", [*NAMES, "LaSOT/dog-1/1"])
+    write_features(original)
+    options = ["--import", original, "--features", "--datasets", "long", "--split", "train", "--per-track", "1"]
+    command = [sys.executable, "-m", "framedex", "mine", index.path, *options]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "left out 1 of 8 names" in " ".join(result.stderr.split())
+    assert Mined(indexer.open(index.path)).features.shape == (1, 3, 2, 7, 7)
