@@ -11,7 +11,17 @@ from benchmarks.data import Workspace
 from benchmarks.measure import decode_seconds
 from indexer.synthetic import write_demo
 
-BENCHMARKS = {each.__name__: each for each in (recipes.tracking, recipes.anchors, building.build, mining.mining)}
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        recipes.tracking,
+        recipes.anchors,
+        recipes.hard_examples,
+        building.build,
+        mining.mining,
+        embedders.embedders,
+    )
+}
 
 _REAL_DATA = Path(os.environ.get("FRAMEDEX_REAL_DATA", Path(__file__).parents[2] / "shared/real"))
 _CAR_SHADOW = _REAL_DATA / "davis/davis2016-car-shadow/JPEGImages/480p/car-shadow"

@@ -24,7 +24,8 @@ def mine(
         list[str] | None, typer.Option("--split", metavar="NAME...", help="Mine only these splits or lists.")
     ] = None,
     per_track: Annotated[
-        str | None, typer.Option(metavar="N|all", help="The most boxes to take from a track; by default 16.")
+        str | None,
+        typer.Option(metavar="N|all", help="The most boxes to take from a track; by default 16, or all of an import."),
     ] = None,
     embedder: Annotated[
         str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or module:callable.")
@@ -44,20 +45,21 @@ def mine(
     """Find each track's look-alikes, for hard negatives."""
     import indexer
 
-    options: dict[str, Any] = {"datasets": datasets, "splits": splits, "per_track": _limit(per_track)}
-    options |= {"embedder": embedder, "embeddings": embeddings, "features": features, "workers": workers}
-    given = {name: value for name, value in options.items() if value}
+    limit = _limit(per_track)
+    options: dict[str, Any] = {"datasets": datasets or (), "features": features, "device": device, "progress": True}
     with _notes_on_stderr():
         if original is None:
-            index = indexer.mine(path, **given, device=device, progress=True)
+            options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers}
+            options |= {"per_track": limit} if limit else {}
+            index = indexer.mine(path, splits=splits or (), **options)
         else:
             from indexer.mining.importing import import_original
 
-            if given:
-                raise typer.BadParameter(
-                    "it takes the data as it is, and no option but --device", param_hint="--import"
-                )
-            index = import_original(indexer.open(path), original, device=device, progress=True)
+            if embedder or embeddings or len(splits or ()) > 1:
+                mistake = "it brings its own embeddings, and takes one --split at most"
+                raise typer.BadParameter(mistake, param_hint="--import")
+            options |= {"per_track": None if limit == "all" else limit, "split": splits[0] if splits else None}
+            index = import_original(indexer.open(path), original, **options)
     _show_counts(index)
 
 

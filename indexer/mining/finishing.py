@@ -1,6 +1,7 @@
 """From items and their embeddings to a published mining."""
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,7 @@ def publish(
     features: Features | None = None,
     *,
     source: str,
+    flags: Iterable[str] = (),
     device: str = "cpu",
     progress: bool = False,
 ) -> Index:
@@ -34,7 +36,9 @@ def publish(
     digest = hashlib.sha256(np.ascontiguousarray(embeddings).data)
     digest.update(identify(index, items).encode())
     with resumable(index, digest.hexdigest()) as work:
-        return finish(index, work, items, embeddings, features, source=source, device=device, progress=progress)
+        return finish(
+            index, work, items, embeddings, features, source=source, flags=flags, device=device, progress=progress
+        )
 
 
 def identify(index: Index, items: pl.DataFrame) -> str:
@@ -51,6 +55,7 @@ def finish(
     features: Features | None,
     *,
     source: str,
+    flags: Iterable[str] = (),
     device: str,
     progress: bool,
 ) -> Index:
@@ -70,7 +75,7 @@ def finish(
     del search
     work.save()
     with progress_bar("Annoy index", 1, progress) as advance:
-        mined = write_mining(index, items, embeddings, neighbours, distances, features, source=source)
+        mined = write_mining(index, items, embeddings, neighbours, distances, features, source=source, flags=flags)
         advance(1)
     return mined
 

@@ -9,6 +9,8 @@ from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.parallel import worker_count
 
+_PER_TRACK = 16
+
 _log = logging.getLogger("framedex")
 
 
@@ -17,7 +19,7 @@ def mine(
     *,
     datasets: str | Iterable[str] = (),
     splits: str | Iterable[str] = (),
-    per_track: int | Literal["all"] = 16,
+    per_track: int | Literal["all"] = _PER_TRACK,
     embedder: str | Callable[..., Any] | None = None,
     embeddings: str | Path | None = None,
     features: bool = False,
@@ -46,13 +48,14 @@ def mine(
         raise FramedexError("A file of embeddings replaces the embedder and has no features. Give one or the other.")
     check_device(device)
     index = index if isinstance(index, Index) else Index(index)
-    limit, named = None if per_track == "all" else per_track, _listed(datasets)
-    boxes = usable_boxes(index, sorted(named) or index.datasets, _listed(splits))
+    limit, named, splits = None if per_track == "all" else per_track, _listed(datasets), _listed(splits)
+    boxes = usable_boxes(index, sorted(named) or index.datasets, splits)
+    flags = _flags(splits, per_track, embedder, embeddings, features, device)
 
     if embeddings is not None:
         items, vectors = read_embeddings(Path(embeddings), index, boxes, limit)
         _check_coverage(index, named, set(items["dataset"]))
-        return publish(index, items, vectors, source=str(embeddings), device=device, progress=progress)
+        return publish(index, items, vectors, source=str(embeddings), flags=flags, device=device, progress=progress)
 
     items = spread(boxes, limit).collect()
     _check_coverage(index, named, set(items["dataset"]))
@@ -61,11 +64,29 @@ def mine(
     embedding = Embedding(index, items, network, features)
     with resumable(index, identify(index, items) + embedding.identity) as work:
         items, vectors, pooled = embedding.run(work, worker_count(workers), progress)
-        return finish(index, work, items, vectors, pooled, source=network.name, device=device, progress=progress)
+        return finish(
+            index, work, items, vectors, pooled, source=network.name, flags=flags, device=device, progress=progress
+        )
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _flags(
+    splits: list[str], per_track: object, embedder: object, embeddings: str | Path | None, features: bool, device: str
+) -> list[str]:
+    """These settings on the command line, for the message that asks to mine again."""
+    flags = ["--split", *splits] if splits else []
+    for flag, value, given in (
+        ("--per-track", per_track, per_track != _PER_TRACK),
+        ("--embedder", embedder if isinstance(embedder, str) else "MODULE:CALLABLE", embedder is not None),
+        ("--embeddings", Path(embeddings or "").absolute(), embeddings is not None),
+        ("--device", device, device != "cpu"),
+    ):
+        if given:
+            flags += [flag, str(value)]
+    return [*flags, "--features"] if features else flags
 
 
 def _check_coverage(index: Index, named: list[str], covered: set[str]) -> None:

@@ -38,7 +38,10 @@ class Features(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """`mining.json`. Annoy checks nothing about its file, so this does. `source` says what made the embeddings."""
+    """`mining.json`. Annoy checks nothing about its file, so this does.
+
+    `source` says what made the embeddings, and `flags` are those of `framedex mine` that would make them again.
+    """
 
     metric: str
     dimension: int
@@ -46,6 +49,7 @@ class Record:
     digests: dict[str, str]
     has_features: bool
     source: str
+    flags: list[str]
 
 
 def work_folder(index: Index) -> Path:
@@ -62,13 +66,14 @@ def write_mining(
     features: Features | None = None,
     *,
     source: str = "arrays",
+    flags: Iterable[str] = (),
 ) -> Index:
     """Publish arrays shaped as `Mined` describes, in place of any earlier mining.
 
     `items` has dataset, sequence, track, frame, x1, y1, x2 and y2, with each track's rows together and in frame order.
     """
     digests = {name: index.manifest[name].digest for name in items["dataset"].unique().sort()}
-    record = Record(METRIC, embeddings.shape[1], len(items), digests, features is not None, source)
+    record = Record(METRIC, embeddings.shape[1], len(items), digests, features is not None, source, list(flags))
     arrays = {
         "embeddings": (embeddings, np.float32),
         "neighbours": (neighbours, np.int32),
@@ -123,6 +128,11 @@ def _changed(digests: dict[str, str], manifest: dict[str, Any], names: Iterable[
     return [name for name in names if name not in manifest or manifest[name].digest != digests[name]]
 
 
+def _command(index: Index, flags: list[str], datasets: list[str]) -> str:
+    chosen = [] if set(datasets) == set(index.datasets) else ["--datasets", *datasets]
+    return shlex.join(["framedex", "mine", str(index.path), *flags, *chosen])
+
+
 class Mined:
     """An index's mining, checked against the tables of `datasets` (by default, all that were mined).
 
@@ -136,17 +146,16 @@ class Mined:
     """
 
     def __init__(self, index: Index, datasets: Iterable[str] | None = None) -> None:
-        self._generation, self._command = index.generation, f"framedex mine {shlex.quote(str(index.path))}"
+        self._generation, self._command = index.generation, _command(index, [], index.datasets)
         if not (self._generation / _ARRAYS).is_dir():
             raise FramedexError(f"{index.path} has not been mined. Run `{self._command}`.")
         self.record = self._read_record()
         digests = self.record.digests
         names = list(digests if datasets is None else datasets)
-        if absent := [name for name in names if name not in digests]:
-            wanted = shlex.join([*digests, *absent])
-            raise FramedexError(
-                f"The mining leaves out {', '.join(absent)}. Run `{self._command} --datasets {wanted}`."
-            )
+        absent = [name for name in names if name not in digests]
+        self._command = _command(index, self.record.flags, [*digests, *absent])
+        if absent:
+            raise FramedexError(f"The mining leaves out {', '.join(absent)}. Run `{self._command}`.")
         if changed := _changed(digests, index.manifest, names):
             raise FramedexError(f"The mining is stale: {', '.join(changed)} changed since. Run `{self._command}`.")
         self._map_arrays()
