@@ -1,11 +1,13 @@
 """The Annoy index."""
 
 from pathlib import Path
+from typing import Final
 
 import numpy as np
 from annoy import AnnoyIndex
 
-METRIC, DIMENSION = "euclidean", 128
+METRIC: Final = "euclidean"
+DIMENSION = 128
 
 _TREES = 16
 _LEAST_INSPECTED = 20_000  # Annoy's own `search_k` is too small for a short list to be right.

@@ -74,7 +74,7 @@ def write_mining(
     """
     digests = {name: index.manifest[name].digest for name in items["dataset"].unique().sort()}
     record = Record(METRIC, embeddings.shape[1], len(items), digests, features is not None, source, list(flags))
-    arrays = {
+    arrays: dict[str, tuple[np.ndarray, type]] = {
         "embeddings": (embeddings, np.float32),
         "neighbours": (neighbours, np.int32),
         "distances": (distances, np.float32),
