@@ -10,10 +10,12 @@ import indexer
 import loader
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure, in_decodes
+from indexer.mining.finishing import publish
+from indexer.mining.store import Features
 from loader.catalog import Catalog
 from loader.draws import Draws
 from loader.recipes.recipe import Recipe
-from loader.selection import select
+from loader.selection import Choice, select
 
 
 def sample_cost(pictures: Sequence[Path], index: indexer.Index, recipe: Recipe, samples: int = 192) -> float:
@@ -23,7 +25,7 @@ def sample_cost(pictures: Sequence[Path], index: indexer.Index, recipe: Recipe, 
 
 def planning_cost(pictures: Sequence[Path], index: indexer.Index) -> float:
     """As a loader plans while it runs: 1,024 samples at a time."""
-    recipe, catalog = loader.recipes.dimp(), Catalog(index, select(index, None, None, None, None, training=True))
+    recipe, catalog = loader.recipes.dimp(), Catalog(index, select(index, Choice(), training=True))
     sampler, chunks = recipe.sampler(catalog), np.arange(100 * 1024).reshape(100, -1)
     return in_decodes(pictures, lambda: sum(len(sampler.plan(Draws.of(0, 0, chunk)).frame) for chunk in chunks))
 
@@ -33,6 +35,20 @@ def tracking(workspace: Workspace) -> Iterator[Figure]:
     for recipe in (loader.recipes.siam_rcnn(), loader.recipes.ostrack(), loader.recipes.dimp()):
         yield Figure(recipe.name, sample_cost(workspace.frames, index, recipe), "decodes per sample")
     yield Figure("planning a dimp sample", planning_cost(workspace.frames, index), "decodes")
+
+
+def hard_examples(workspace: Workspace) -> Iterator[Figure]:
+    """300 tracks of 32 items each, so that every sample gets its 100 negatives and 30 positives."""
+    index, random = workspace.index(workspace.videos(300, 64)), np.random.default_rng(0)
+    items = index.boxes.filter("visible").group_by("sequence", maintain_order=True).head(32).collect()
+    count = len(items)
+    pooled = np.broadcast_to(random.random((3, 256, 7, 7)).astype(np.float16), (count, 3, 256, 7, 7))
+    features = Features(pooled, np.zeros((count, 3, 4)), np.zeros((count, 3)))
+    index = publish(index, items, random.normal(size=(count, 128)), features, source="benchmark")
+    plain, hard = (
+        sample_cost(workspace.frames, index, loader.recipes.siam_rcnn(hard_examples=flag)) for flag in (False, True)
+    )
+    yield Figure("adding 130 hard examples of 3 x 256 x 7 x 7", hard - plain, "decodes per sample")
 
 
 def anchors(workspace: Workspace) -> Iterator[Figure]:

@@ -13,11 +13,13 @@ class FramedexError(Exception):
 class UnreadableFile(FramedexError):
     """A file that is missing, damaged or past a limit, so that trying again will not help."""
 
-    def __init__(self, path: str, kind: str, reason: str, line: int | None = None) -> None:
+    def __init__(self, path: str, kind: str = "", reason: str = "", line: int | None = None) -> None:
         super().__init__(path, kind, reason, line)
         self.path, self.kind, self.reason, self.line = path, kind, reason, line
 
     def __str__(self) -> str:
+        if not self.reason:  # A DataLoader rebuilds its workers' errors from their text alone.
+            return self.path
         place = self.path if self.line is None else f"{self.path}, line {self.line}"
         return f"{place}: {self.reason}"
 

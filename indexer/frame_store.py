@@ -28,12 +28,13 @@ class FrameStore:
         path, width, height, offset, length = self.table.values(
             row, "path", "width", "height", "zip_offset", "zip_length"
         )
-        path = self.absolute(row, path)
-        if offset is None:
-            data = read_file(path, limit=limits.BYTES_PER_IMAGE)
-        else:
-            data = read_zip_member(path, (offset, length))
-        return Picture(data, path, (width, height))
+        absolute = self.absolute(row, path)
+        data = self.read(row, path) if offset is None else read_zip_member(absolute, (offset, length))
+        return Picture(data, absolute, (width, height))
+
+    def read(self, row: int, path: str) -> bytes:
+        """Any file that the tables name, such as a mask, of the dataset that the row belongs to."""
+        return read_file(self.absolute(row, path), limit=limits.BYTES_PER_IMAGE)
 
     def absolute(self, row: int, path: str) -> str:
         """A path of the dataset that the row belongs to."""

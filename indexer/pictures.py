@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from indexer import limits
+from indexer import jpeg, limits
 from indexer.errors import UnreadableFile
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
@@ -16,6 +16,7 @@ Region = tuple[int, int, int, int]  # left, top, right, bottom
 
 _SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
+_FOUR_CHANNELS = ("CMYK", "YCCK")
 _QUARTER_TURNS = (5, 6, 7, 8)
 # libjpeg's words for lost pixels. Its other complaints are about files that merely bend the standard.
 _LOST_PIXELS = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
@@ -47,7 +48,7 @@ class Picture:
         self._is_plain_jpeg = self._is_turned = False
         with suppress(ValueError):  # Pillow gets every other file, and names the fault if there is one.
             self.height, self.width, colours, _ = simplejpeg.decode_jpeg_header(data)
-            self._is_plain_jpeg = colours not in ("CMYK", "YCCK")
+            self._is_plain_jpeg = colours not in _FOUR_CHANNELS
         if not self._is_plain_jpeg:
             with open_image(data, path) as image:
                 self.width, self.height = image.size
@@ -89,14 +90,23 @@ class Picture:
             height, width = -(-self.height // step), -(-self.width // step)
             buffer = scratch(height * width * (1 if grey else 3)) if scratch else None
             least = {"min_height": height, "min_width": width} if step > 1 else {}
-            try:
+            with suppress(ValueError):
                 return simplejpeg.decode_jpeg(self.data, "GRAY" if grey else "RGB", buffer=buffer, **least)
-            except ValueError as error:
-                if any(words in str(error).lower() for words in _LOST_PIXELS):
-                    raise _damaged(self.path, str(error)) from None
+        if self.data.startswith(jpeg.START):
+            self._check_nothing_is_lost()
         with open_image(self.data, self.path) as image:
             upright = ImageOps.exif_transpose(image) if self._is_turned else image
             return _to_array(upright.reduce(step) if step > 1 else upright, grey)
+
+    def _check_nothing_is_lost(self) -> None:
+        """Pillow would fill in lost pixels. libjpeg gives only its first warning, so remove the harmless causes."""
+        bare = jpeg.without_metadata(self.data)
+        try:
+            has_four_channels = simplejpeg.decode_jpeg_header(bare)[2] in _FOUR_CHANNELS
+            simplejpeg.decode_jpeg(bare, "CMYK" if has_four_channels else "GRAY")
+        except ValueError as error:
+            if any(words in str(error).lower() for words in _LOST_PIXELS):
+                raise _damaged(self.path, str(error)) from None
 
 
 def _to_array(image: Image.Image, grey: bool) -> np.ndarray:

@@ -7,8 +7,7 @@ track, and a track's slots run without gaps from its first frame to its last.
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,12 +15,13 @@ import pyarrow as pa
 
 from indexer import FramedexError, Index
 from indexer.frame_store import FrameStore
-from indexer.mask_store import MaskStore
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
 from loader.selection import Selection, passing_boxes
 from loader.slot_set import SlotSet
+
+Part = TypeVar("Part")
 
 _WHERE = "no box passes `where`"
 
@@ -66,6 +66,8 @@ class Tracks:
 class Catalog:
     def __init__(self, index: Index, selection: Selection) -> None:
         self.index = index  # Only for making a sampler. A forked worker must not run Polars.
+        self.further_digests: dict[str, str] = {}  # of whatever else the samples come to depend on
+        self._shared: dict[Any, Any] = {}
         self.datasets = list(selection.sequences)
         self.formats = [index.manifest[name].format for name in self.datasets]
         self.weights = None if selection.weights is None else np.array(list(selection.weights.values()))
@@ -77,10 +79,11 @@ class Catalog:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "index"}
 
-    @cached_property
-    def masks(self) -> MaskStore:
-        """A recipe that shows masks asks for this before any worker starts."""
-        return MaskStore(self.index, self.datasets, self.frames)
+    def shared(self, make: Callable[["Catalog"], Part]) -> Part:
+        """`make(self)`, made once. A recipe's checks ask first, so that no worker ever has to make it."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]
 
     def _evaluate(self, index: Index, where: pl.Expr) -> np.ndarray:
         passes = self._flagged(Slot.ANNOTATED)

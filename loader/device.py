@@ -31,6 +31,14 @@ def _empty(device: torch.device, shape: tuple[int, ...], dtype: torch.dtype) -> 
     return torch.empty(shape, dtype=dtype, device=device)
 
 
+def _record(value: Any, stream: torch.cuda.Stream) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _record(item, stream)
+    elif isinstance(value, torch.Tensor):
+        value.record_stream(stream)
+
+
 class Uploader:
     """Finishes batches away from the training thread, and on CUDA away from its stream too."""
 
@@ -59,10 +67,7 @@ class Uploader:
     def hand_over(self, batch: Batch) -> Batch:
         """Call in the thread that uses the batch, so that its memory outlives that thread's queued kernels."""
         if self._stream is not None:
-            for value in batch.values():
-                for item in value if isinstance(value, list) else [value]:
-                    if isinstance(item, torch.Tensor):
-                        item.record_stream(torch.cuda.current_stream(self.device))
+            _record(list(batch.values()), torch.cuda.current_stream(self.device))
         return batch
 
     @property

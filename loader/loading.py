@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,7 @@ from loader.epochs import Cursor, Steps
 from loader.memory import Memory
 from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
-from loader.selection import Datasets, Exclude, Split, select
+from loader.selection import Choice, Datasets, Exclude, Split
 from loader.settings import check_unchanged, settings_of
 from loader.workers import ahead
 
@@ -77,8 +77,7 @@ class Loader:
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
         self._skips, self._scratch = SkipCounter(max_skipped), Memory()
-        selection = select(index, datasets, split, exclude, where, training=recipe.training)
-        self._pipeline = Pipeline(index, recipe, selection, samples, seed, on_error)
+        self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
         self._settings = settings_of(index, self._pipeline)
 
     @property
@@ -147,12 +146,13 @@ class Loader:
         return Uploader(self._device, self._pipeline.recipe.steps)
 
     def _steps(self, start: int) -> Steps:
-        rank, world_size = 0, 1
+        rank, world_size = self._rank, self._world_size
         if torch.distributed.is_available() and torch.distributed.is_initialized():
-            rank, world_size = torch.distributed.get_rank(), torch.distributed.get_world_size()
-        world_size = world_size if self._world_size is None else self._world_size
-        rank = self._rank if self._rank is not None else 0 if world_size == 1 else rank
-        if rank not in range(world_size):
+            world_size = torch.distributed.get_world_size() if world_size is None else world_size
+            rank = torch.distributed.get_rank() if rank is None and world_size > 1 else rank
+        world_size = 1 if world_size is None else int(world_size)
+        rank = 0 if rank is None and world_size == 1 else rank
+        if rank is None or rank not in range(world_size):
             raise ValueError(f"rank must be from 0 to world_size - 1, got rank {rank} and world_size {world_size}")
         keep_short = not self._pipeline.recipe.training
         return Steps(start, self._pipeline.samples, self.batch_size, rank, world_size, keep_short)
@@ -173,11 +173,14 @@ class Loader:
         prepare = self._uploader.enter_thread
         if not self._workers:
             yield from map(load_and_upload, orders)
-        elif self._uploader.is_host:
-            yield from (future.result() for future in ahead(load_and_upload, orders, self._workers, prepare))
-        else:  # A stage of its own keeps only a few batches on the device, however many workers there are.
-            on_host = ahead(self._load_on_host, orders, self._workers, prepare)
-            yield from (future.result() for future in ahead(upload, on_host, 1, prepare))
+            return
+        with ExitStack() as stages:
+            first = load_and_upload if self._uploader.is_host else self._load_on_host
+            futures = stages.enter_context(closing(ahead(first, orders, self._workers, prepare)))
+            if not self._uploader.is_host:  # A stage of its own keeps few batches on the device, however many workers.
+                futures = stages.enter_context(closing(ahead(upload, futures, 1, prepare)))
+            for future in futures:
+                yield future.result()
 
     def _load_on_host(self, orders: list[Order]) -> Loaded:
         return self._pipeline.load(orders, self._uploader.host_memory, self._scratch)

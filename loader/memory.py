@@ -10,6 +10,7 @@ import torch
 from numpy.typing import DTypeLike
 
 _WORTH_REUSING_BYTES = 2**16
+_IDLE_LOANS = 128  # A block that this many loans passed over goes back to the system.
 _HEADROOM = 1.25  # Padded batches vary in size.
 
 
@@ -18,7 +19,8 @@ class Memory:
 
     def __init__(self, pinned: bool = False) -> None:
         self._pinned = pinned
-        self._free: list[np.ndarray] = []
+        self._loans = 0
+        self._free: list[tuple[int, np.ndarray]] = []  # each with the count of loans when it came back
         # The garbage collector may return a block from any thread, even one that holds the lock.
         self._returned: deque[np.ndarray] = deque()
         self._lock = threading.Lock()
@@ -47,15 +49,15 @@ class Memory:
 
     def _take(self, size: int) -> np.ndarray:
         with self._lock:
-            while self._returned:
-                self._free.insert(0, self._returned.popleft())  # The latest is likeliest to be in the cache.
-            for position, block in enumerate(self._free):
+            self._loans += 1
+            while self._returned:  # The latest goes first, being the likeliest to be in the cache.
+                self._free.insert(0, (self._loans, self._returned.popleft()))
+            while self._free and self._free[-1][0] < self._loans - _IDLE_LOANS:
+                self._free.pop()
+            for position, (_, block) in enumerate(self._free):
                 if size <= len(block) <= 3 * size:
-                    return self._free.pop(position)
-            # The new block replaces one that it outgrew, so the pool never collects every size it has met.
-            outgrown = [position for position, block in enumerate(self._free) if size / 3 <= len(block) < size]
-            if outgrown:
-                del self._free[outgrown[-1]]
+                    del self._free[position]
+                    return block
         size = int(size * _HEADROOM)
         if self._pinned:
             return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()

@@ -1,6 +1,7 @@
 """From sample numbers to a batch in host memory. `Loader` and `Samples` are two ways to drive it."""
 
 import logging
+import operator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from loader.draws import Draws
 from loader.memory import Memory
 from loader.plan import Plan
 from loader.recipes.recipe import Recipe
-from loader.selection import Selection
+from loader.selection import Choice, select
 from loader.views.sample import Sample
 
 OnError = Literal["raise", "skip"]
@@ -48,13 +49,17 @@ class Loaded:
 
 class Pipeline:
     def __init__(
-        self, index: Index, recipe: Recipe, selection: Selection, samples: int | None, seed: int, on_error: OnError
+        self, index: Index, recipe: Recipe, choice: Choice, samples: int | None, seed: int, on_error: OnError
     ) -> None:
+        if not isinstance(index, Index):
+            raise TypeError(f"expected an index, as from indexer.open(path), got {index!r}")
+        if not isinstance(recipe, Recipe):
+            raise TypeError(f"expected a recipe, as from calling loader.recipes.dimp(), got {recipe!r}")
         if on_error not in ("raise", "skip"):
             raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
         check_whole(-(2**63), seed=seed)
         self.recipe, self.seed, self._on_error = recipe, int(seed), on_error
-        self.catalog = Catalog(index, selection)
+        self.catalog = Catalog(index, select(index, choice, training=recipe.training))
         for check in recipe.checks:
             check(self.catalog)
         self._sampler = recipe.sampler(self.catalog)
@@ -82,7 +87,7 @@ class Pipeline:
 
     def order(self, epoch: int, number: int) -> Order:
         check_whole(0, epoch=epoch)
-        if not 0 <= number < self.samples:
+        if not 0 <= operator.index(number) < self.samples:
             raise IndexError(f"there is no sample {number}: an epoch has samples 0 to {self.samples - 1}")
         return self.orders(epoch, np.array([number]))[0]
 

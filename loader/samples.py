@@ -14,7 +14,7 @@ from loader.device import finish
 from loader.memory import Memory
 from loader.pipeline import OnError, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
-from loader.selection import Datasets, Exclude, Split, select
+from loader.selection import Choice, Datasets, Exclude, Split
 
 
 class Samples(Dataset[dict[str, Any]]):
@@ -42,8 +42,7 @@ class Samples(Dataset[dict[str, Any]]):
         on_error: OnError = "raise",
         max_skipped: float = 0.25,
     ) -> None:
-        selection = select(index, datasets, split, exclude, where, training=recipe.training)
-        self._pipeline = Pipeline(index, recipe, selection, samples, seed, on_error)
+        self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
         self._skips, self._scratch = SkipCounter(max_skipped), Memory()
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 

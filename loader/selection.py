@@ -1,10 +1,13 @@
 """The user's choice of data: datasets, splits and a filter. Polars runs here, once, and never per sample."""
 
+import inspect
 import math
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +23,15 @@ Exclude = Names | Path | Mapping[str, Names | Path] | None
 _HELD_OUT = ("val", "test")
 
 
+class Choice(NamedTuple):
+    """The loader's arguments of these names."""
+
+    datasets: Datasets = None
+    split: Split = None
+    exclude: Exclude = None
+    where: pl.Expr | None = None
+
+
 @dataclass(frozen=True)
 class Selection:
     """`sequences` has one flag per row of each chosen dataset's `sequences` table."""
@@ -29,9 +41,8 @@ class Selection:
     where: pl.Expr | None
 
 
-def select(
-    index: Index, datasets: Datasets, split: Split, exclude: Exclude, where: pl.Expr | None, *, training: bool
-) -> Selection:
+def select(index: Index, choice: Choice, *, training: bool) -> Selection:
+    datasets, split, exclude, where = choice
     weights = _checked_weights(datasets) if isinstance(datasets, Mapping) else None
     names = index.datasets if datasets is None else _as_list(weights or datasets)
     if not names:
@@ -45,7 +56,7 @@ def select(
     if empty and (datasets is not None or empty == names):
         raise FramedexError(" ".join(_why_empty(index, name, splits[name]) for name in empty))
     for name in empty:
-        warnings.warn(f"{_why_empty(index, name, splits[name])} It is left out.", stacklevel=3)
+        _warn(f"{_why_empty(index, name, splits[name])} It is left out.")
         del sequences[name]
     if exclude is not None:
         _leave_out(index, sequences, exclude)
@@ -69,7 +80,7 @@ def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
 
 
 def _as_list(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
 
 
 def _checked_weights(weights: Mapping[str, float]) -> dict[str, float]:
@@ -118,15 +129,16 @@ def _in_split(index: Index, dataset: str, wanted: list[str] | None, training: bo
 
 def _warn_without_lists(index: Index, dataset: str) -> None:
     if len(index.table("problems", dataset).filter(kind="no_split_lists").collect()):
-        warnings.warn(
+        _warn(
             f"{dataset} has no split lists, so its test videos may be trained on. "
-            'Build it with --list test=FILE, or pass split="all" to accept that.',
-            stacklevel=7,
+            'Build it with --list test=FILE, or pass split="all" to accept that.'
         )
 
 
-def _leave_out(index: Index, sequences: dict[str, np.ndarray], exclude: Exclude) -> None:
-    lists = exclude.items() if isinstance(exclude, Mapping) else [(None, exclude or ())]
+def _leave_out(
+    index: Index, sequences: dict[str, np.ndarray], exclude: Names | Path | Mapping[str, Names | Path]
+) -> None:
+    lists = exclude.items() if isinstance(exclude, Mapping) else [(None, exclude)]
     for only, entries in lists:
         names, matches = _listed(entries), 0
         for dataset in index.datasets if only is None else [only]:
@@ -134,8 +146,10 @@ def _leave_out(index: Index, sequences: dict[str, np.ndarray], exclude: Exclude)
             matches += int(listed.sum())
             if dataset in sequences:
                 sequences[dataset] = sequences[dataset] & ~listed.to_numpy()
+        if not matches and isinstance(entries, str) and names == [entries]:
+            raise FramedexError(f"exclude: {entries!r} is neither a file nor a sequence. Check the path.")
         if names and not matches:
-            warnings.warn(f"exclude leaves nothing out: no sequence has a name such as {names[0]!r}.", stacklevel=4)
+            _warn(f"exclude leaves nothing out: no sequence has a name such as {names[0]!r}.")
 
 
 def _listed(entries: Names | Path) -> list[str]:
@@ -148,3 +162,10 @@ def _why_empty(index: Index, dataset: str, wanted: list[str] | None) -> str:
     chosen = "outside val and test" if wanted is None else f"in {' or '.join(wanted) or 'an empty list of splits'}"
     known = ", ".join([*_split_names(index, dataset), "all"])
     return f"{dataset} has no sequence {chosen}; give it a split from: {known}."
+
+
+def _warn(message: str) -> None:
+    """Points at the user's line, however deep in the package this is."""
+    package = str(Path(__file__).parent)
+    inside = takewhile(lambda frame: frame.filename.startswith(package), inspect.stack(0))
+    warnings.warn(message, stacklevel=len(list(inside)) + 1)

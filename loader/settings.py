@@ -13,6 +13,7 @@ from loader.pipeline import Pipeline
 _MEANING = {
     "tables": "the index's tables have been rebuilt with other contents",
     "choice": "the split or the filter keeps other data",
+    "mining": "the index has been mined again with another result",
 }
 
 
@@ -27,6 +28,7 @@ def settings_of(index: Index, pipeline: Pipeline) -> dict[str, Any]:
         "weights": _plain(catalog.weights),
         "tables": [index.manifest[name].digest for name in catalog.datasets],
         "choice": catalog.choice_digest,
+        **catalog.further_digests,
     }
 
 

@@ -24,6 +24,13 @@ def pair_sheet(batch: Batch, grid: AnchorGrid) -> Image.Image:
     return sheet
 
 
+def negatives_sheet(batch: Batch) -> Image.Image:
+    """A row per sample: one of its own crops, then its hard negatives."""
+    crops = torch.cat([batch["hard_positive_images"][:, :1], batch["hard_negative_images"]], dim=1)
+    framed = torch.nn.functional.pad(crops, (_GAP // 2,) * 4, value=_PAPER[0])
+    return Image.fromarray(framed.permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1).cpu().numpy())
+
+
 def _tile(batch: Batch, role: str, row: int, anchors: list[list[float]]) -> Image.Image:
     height, width = batch[f"{role}_sizes"][row, 0].tolist()
     pixels = batch[f"{role}_images"][row, 0, :, :height, :width].movedim(0, 2).cpu().numpy()

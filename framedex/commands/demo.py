@@ -14,12 +14,12 @@ _QUERY = "SELECT sequence, count(*) AS hidden FROM boxes WHERE occluded GROUP BY
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = Path("framedex-demo"),
 ) -> None:
-    """Generate small datasets, index and query them, and draw a batch."""
+    """Generate small datasets, index and query them, draw a batch and mine hard negatives."""
     import indexer
     import loader
     from framedex.results import print_table
     from indexer.synthetic import write_demo
-    from loader.sheets import pair_sheet
+    from loader.sheets import negatives_sheet, pair_sheet
 
     show(f"1. Generating videos in {folder / 'data'}")
     sources = write_demo(folder / "data")
@@ -35,6 +35,12 @@ def demo(
     show(f"   {len(batches)} batches; the first has target_images of {tuple(batches[0]['target_images'].shape)}")
     pair_sheet(batches[0], loader.AnchorGrid.named("fpn")).save(folder / "pairs.png")
     show(f"   {folder / 'pairs.png'} shows its boxes in green and its foreground anchors in yellow")
+
+    show("5. Mining hard negatives")
+    recipe = loader.recipes.siam_rcnn(hard_examples=True, hard_negatives=6, nearest_tracks=6, hard_crop_size=96)
+    batch = next(iter(loader.Loader(indexer.mine(index, progress=True), recipe, batch_size=6, samples=6)))
+    negatives_sheet(batch).save(folder / "negatives.png")
+    show(f"   {folder / 'negatives.png'} shows an object in each row, then six look-alikes from other tracks")
 
     show()
     show("For a real dataset:")

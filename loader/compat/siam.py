@@ -29,6 +29,7 @@ def siam_rcnn(batch: Batch, anchors: str | AnchorGrid | None = None) -> list[Any
     return [
         {"ref_image": reference, "ref_box": reference_box, "image": target, "gt_boxes": target_box[None]}
         | {key: values[row] for key, values in shared.items()}
+        | _hard_examples(batch, row)
         for row, (reference, reference_box, target, target_box) in enumerate(frames)
     ]
 
@@ -37,6 +38,15 @@ def _frames(batch: Batch, role: str) -> tuple[list[Tensor], Tensor]:
     images, sizes = batch[f"{role}_images"][:, 0].movedim(1, 3), batch[f"{role}_sizes"][:, 0].tolist()
     unpadded = [image[:height, :width].flip(2) for image, (height, width) in zip(images, sizes, strict=True)]
     return unpadded, batch[f"{role}_boxes"][:, 0]
+
+
+def _hard_examples(batch: Batch, row: int) -> dict[str, Tensor]:
+    """Without their padding, and in float32."""
+    examples = {}
+    for key, values in batch.items():
+        if key.startswith("hard_") and values.is_floating_point():
+            examples[key] = values[row, batch[f"hard_{key.split('_')[1]}_valid"][row]].float()
+    return examples
 
 
 def _square_fields(batch: Batch, anchors: str | AnchorGrid | None) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ def pytracking(batch: Batch) -> dict[str, Any]:
     """
     if "candidate_scores" in batch:
         return keeptrack_keys(batch)
-    result = {"dataset": batch["dataset"], "test_class": batch["category"]}
+    result = _labels(batch)
     for role, name in (("reference", "train"), ("target", "test")):
         boxes = _xywh(batch[f"{role}_boxes"]).transpose(0, 1)
         result[f"{name}_images"] = _frames_first(batch[f"{role}_images"])
@@ -34,7 +34,7 @@ def ostrack(batch: Batch) -> dict[str, Any]:
     """`template_` and `search_` keys of (frames, B, ...), with boxes as fractions of the crop."""
     if "target_padding" not in batch:
         raise ValueError("OSTrack takes crops, so make the recipe without crop=None")
-    result = {"dataset": batch["dataset"], "test_class": batch["category"]}
+    result = _labels(batch)
     for role, name in (("reference", "template"), ("target", "search")):
         height, width = batch[f"{role}_images"].shape[-2:]
         x, y, w, h = _xywh(batch[f"{role}_boxes"]).unbind(-1)
@@ -42,6 +42,11 @@ def ostrack(batch: Batch) -> dict[str, Any]:
         result[f"{name}_anno"] = _frames_first(torch.stack([x / width, y / height, w / width, h / height], -1))
         result[f"{name}_att"] = _frames_first(batch[f"{role}_padding"])
     return result
+
+
+def _labels(batch: Batch) -> dict[str, Any]:
+    labels = {"dataset": batch["dataset"], "test_class": batch["category"]}
+    return labels | ({"is_positive": _frames_first(batch["is_positive"])} if "is_positive" in batch else {})
 
 
 def _frames_first(values: Tensor) -> Tensor:

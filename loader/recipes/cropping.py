@@ -1,13 +1,16 @@
 """The options that every cropping recipe shares, and the view and steps that they make."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypedDict, get_args
 
 from loader.arguments import check_number, check_share, pixel_pair
 from loader.catalog import Catalog
 from loader.plan import Sampler
+from loader.recipes.negatives import negative_rule
 from loader.recipes.recipe import Recipe
+from loader.samplers.hard_examples import NegativeTargets
 from loader.targets.steps import CentreMaps, Normalize, Step
 from loader.views.crops import Augmentation, Crops, check_masks
 from loader.views.framing import Framing, Outside
@@ -42,6 +45,10 @@ class CropOptions(TypedDict, total=False):
     feature_size: Pixels | None
     sigma: float
     transform: Transform | None
+    negatives: float
+    nearest_tracks: int
+    exclude_own_dataset: bool | Sequence[str]
+    exclude_own_video: bool
 
 
 _DIMP: CropOptions = {
@@ -67,16 +74,27 @@ _DIMP: CropOptions = {
     "feature_size": None,
     "sigma": 1.0,
     "transform": None,
+    "negatives": 0,
+    "nearest_tracks": 256,
+    "exclude_own_dataset": False,
+    "exclude_own_video": False,
 }
 
 
 def cropping(
-    sampler: Callable[[Catalog], Sampler], options: CropOptions, after_normalize: Step | None = None
+    sampler: Callable[[Catalog], Sampler],
+    defaults: CropOptions,
+    options: CropOptions,
+    after_normalize: Step | None = None,
 ) -> Recipe:
-    """A recipe that crops as DiMP does, except where `options` say otherwise."""
+    """A recipe that crops as DiMP does, except where its `defaults` or the user's `options` say otherwise."""
     if unknown := options.keys() - _DIMP.keys():
         raise TypeError(f"there is no option {min(unknown)!r}; besides the recipe's own there are: {', '.join(_DIMP)}")
-    chosen: dict[str, Any] = {**_DIMP, **options}
+    chosen: dict[str, Any] = {**_DIMP, **defaults, **options}
+    check_share(negatives=chosen["negatives"])
+    if chosen["negatives"]:
+        rule = negative_rule(chosen["nearest_tracks"], chosen["exclude_own_dataset"], chosen["exclude_own_video"])
+        sampler = partial(NegativeTargets, sampler=sampler, share=chosen["negatives"], rule=rule)
     pad_to = None if chosen["pad_to"] is None else pixel_pair("pad_to", chosen["pad_to"])
     view: View = Crops(_framings(chosen), _augmentation(chosen), chosen["masks"], chosen["exact"], pad_to)
     if chosen["transform"] is not None:
@@ -87,7 +105,13 @@ def cropping(
             raise ValueError("maps over whole frames would change with the batch, so feature_size needs pad_to")
         check_number(0, exclusive=True, sigma=chosen["sigma"])
         steps.append(CentreMaps(pixel_pair("feature_size", chosen["feature_size"]), chosen["sigma"]))
-    return Recipe(sampler, view, tuple(filter(None, steps)), checks=(check_masks,) * chosen["masks"])
+    return Recipe(
+        sampler,
+        view,
+        tuple(filter(None, steps)),
+        checks=(check_masks,) * chosen["masks"],
+        options={**_DIMP, **defaults},
+    )
 
 
 def _framings(chosen: dict[str, Any]) -> dict[str, Framing] | None:

@@ -62,7 +62,7 @@ def atom(
 ) -> Recipe:
     """ATOM (Danelljan et al., 2019): frames near one another, in any order."""
     choice = _choice(references, targets, max_gap, min_frames)
-    return cropping(partial(TrackFrames, rule=_checked(rule), **choice), _ATOM | options)
+    return cropping(partial(TrackFrames, rule=_checked(rule), **choice), _ATOM, options)
 
 
 @named
@@ -77,7 +77,7 @@ def dimp(
 ) -> Recipe:
     """DiMP (Bhat et al., 2019): targets come after the references."""
     choice = _choice(references, targets, max_gap, min_frames)
-    return cropping(partial(TrackFrames, rule=_checked(rule), **choice), options)
+    return cropping(partial(TrackFrames, rule=_checked(rule), **choice), {}, options)
 
 
 @named
@@ -92,7 +92,7 @@ def ostrack(
 ) -> Recipe:
     """OSTrack (Ye et al., 2022): a small template and a later search region. Datasets weigh equally."""
     choice = _choice(references, targets, max_gap, min_frames)
-    return cropping(partial(TrackFrames, rule=_checked(rule), equal_weights=True, **choice), _OSTRACK | options)
+    return cropping(partial(TrackFrames, rule=_checked(rule), equal_weights=True, **choice), _OSTRACK, options)
 
 
 @named
@@ -108,7 +108,7 @@ def lwl(
     """LWL (Bhat et al., 2020): frames in order of time, backwards with probability `p_reverse`, and their masks."""
     check_share(p_reverse=p_reverse)
     choice = _choice(references, targets, max_gap, min_frames)
-    return cropping(partial(TrackFrames, rule="lwl", p_reverse=p_reverse, **choice), _LWL | options)
+    return cropping(partial(TrackFrames, rule="lwl", p_reverse=p_reverse, **choice), _LWL, options)
 
 
 @named
@@ -129,7 +129,7 @@ def kys(
     check_share(min_fraction=min_fraction)
     choice = _choice(references, targets, max_gap, min_frames)
     sampler = partial(Clips, min_fraction=min_fraction, occlusions=occlusions, **choice)
-    return cropping(sampler, _KYS | options, zero_absent_frames)
+    return cropping(sampler, _KYS, options, zero_absent_frames)
 
 
 @named
@@ -148,9 +148,10 @@ def tamos(
     range three quarters of that later.
     """
     single, multiple = max_gap if isinstance(max_gap, tuple | list) else (max_gap, max_gap)
-    check_whole(1, references=references, targets=targets, max_gap=min(single, multiple), max_objects=max_objects)
+    check_whole(1, references=references, targets=targets, max_gap=single, max_objects=max_objects)
+    check_whole(1, max_gap=multiple)
     choice: dict[str, Any] = {"references": references, "targets": targets, "max_gap": (single, multiple)}
-    return cropping(partial(SeveralObjects, use_gap=use_gap, max_objects=max_objects, **choice), _TAMOS | options)
+    return cropping(partial(SeveralObjects, use_gap=use_gap, max_objects=max_objects, **choice), _TAMOS, options)
 
 
 def _choice(references: int, targets: int, max_gap: int, min_frames: int) -> dict[str, Any]:

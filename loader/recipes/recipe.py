@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, ParamSpec
 
+import numpy as np
+
 from loader.catalog import Catalog
 from loader.plan import Sampler
 from loader.targets.steps import Step
@@ -32,21 +34,20 @@ class Recipe:
 
 
 def named(make: Callable[Options, Recipe]) -> Callable[Options, Recipe]:
-    """Record the function's name and arguments in its recipe, so that resuming can tell when they change."""
+    """Record the function's name and arguments in its recipe, so that resuming can tell when they change.
+
+    A function that takes `**options` gives their defaults as the `options` of the recipe that it returns.
+    """
 
     @wraps(make)
     def make_named(*args: Options.args, **kwargs: Options.kwargs) -> Recipe:
-        recipe = make(*args, **kwargs)
-        arguments = inspect.signature(make).bind(*args, **kwargs)
+        kwargs.update({name: value.item() for name, value in kwargs.items() if isinstance(value, np.generic)})
+        recipe, signature = make(*args, **kwargs), inspect.signature(make)
+        defaults = {name: parameter.default for name, parameter in signature.parameters.items()} | recipe.options
+        given = dict(zip(signature.parameters, args, strict=False)) | kwargs
         # Defaults stay out, so that a saved state still loads after a recipe has gained an option.
-        options: dict[str, Any] = {}
-        for name, value in arguments.arguments.items():
-            parameter = arguments.signature.parameters[name]
-            if parameter.kind is parameter.VAR_KEYWORD:
-                options |= value
-            elif not _is_same(value, parameter.default):
-                options[name] = value
-        return replace(recipe, name=make.__name__, options=options)
+        changed = {name: value for name, value in given.items() if not _is_same(value, defaults.get(name))}
+        return replace(recipe, name=make.__name__, options=changed)
 
     return make_named
 

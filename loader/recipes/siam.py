@@ -8,11 +8,14 @@ from typing import Any
 import torch
 
 from loader.arguments import check_share, check_whole, pixel_pair, pixel_range
+from loader.recipes.negatives import negative_rule
 from loader.recipes.recipe import Recipe, named
+from loader.samplers.hard_examples import check_mined
 from loader.samplers.pairs import EvaluationPairs, RandomPairs
 from loader.targets.anchor_grid import AnchorGrid
 from loader.targets.anchors import anchor_targets
 from loader.targets.steps import AnchorFields, Normalize
+from loader.views.hard_examples import WithHardExamples
 from loader.views.whole_frames import NamedPairs, WholeFrames
 
 
@@ -29,6 +32,13 @@ def siam_rcnn(
     foreground_iou: float = 0.7,
     background_iou: float = 0.3,
     foreground_share: float = 0.5,
+    hard_examples: bool = False,
+    hard_negatives: int = 100,
+    hard_positives: int = 30,
+    hard_crop_size: int = 64,
+    nearest_tracks: int = 256,
+    exclude_own_dataset: bool | Sequence[str] = False,
+    exclude_own_video: bool = False,
     normalize: bool = False,
     pad_to: int | tuple[int, int] | None = None,
 ) -> Recipe:
@@ -37,6 +47,10 @@ def siam_rcnn(
     Sizes are in pixels, and ranges include both ends. `max_size` bounds the long edge and defaults to the
     grid's. `pad_to` is a fixed (height, width) for every batch. The options of the labels are those of
     `loader.anchor_targets`.
+
+    `hard_examples` needs `framedex mine`. It adds one item each from `hard_negatives` of the reference's
+    `nearest_tracks`, and up to `hard_positives` of its own track. `exclude_own_dataset` keeps negatives out of the
+    reference's dataset, for all references or for those of the named datasets.
     """
     check_share(p_blur=p_blur, p_grey=p_grey)
     grid = AnchorGrid.named(anchors)
@@ -57,7 +71,14 @@ def siam_rcnn(
         p_grey=p_grey,
         pad_to=None if pad_to is None else pixel_pair("pad_to", pad_to),
     )
-    return Recipe(RandomPairs, view, (AnchorFields(labelling), *[Normalize()] * normalize))
+    recipe = Recipe(RandomPairs, view, (AnchorFields(labelling), *[Normalize()] * normalize))
+    if not hard_examples:
+        return recipe
+    check_whole(0, hard_negatives=hard_negatives, hard_positives=hard_positives)
+    check_whole(1, hard_crop_size=hard_crop_size)
+    rule = negative_rule(nearest_tracks, exclude_own_dataset, exclude_own_video)
+    with_examples = WithHardExamples(view, hard_negatives, hard_positives, rule, hard_crop_size)
+    return replace(recipe, view=with_examples, checks=(partial(check_mined, rule),))
 
 
 @named

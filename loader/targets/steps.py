@@ -20,10 +20,12 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 class Normalize:
     """uint8 images to float32 with ImageNet's mean and deviation removed."""
 
-    keys: tuple[str, ...] = ("reference_images", "target_images")
+    keys: tuple[str, ...] = ("reference_images", "target_images", "hard_negative_images", "hard_positive_images")
 
     def __call__(self, batch: Batch, empty: Allocator) -> None:
-        for key in self.keys:
+        for key in filter(batch.__contains__, self.keys):
+            if batch[key].dtype != torch.uint8:
+                raise TypeError(f"normalising takes uint8, but {key} is {batch[key].dtype}; pass normalize=False")
             pixels = batch[key].movedim(-3, -1)
             result = empty(tuple(pixels.shape), torch.float32).copy_(pixels)
             # Whole rows vectorise, where an axis of three channels would not.
@@ -63,6 +65,8 @@ class CentreMaps:
             height, width = batch[f"{role}_images"].shape[-2:]
             maps = gaussian_maps(batch[f"{role}_boxes"], (height, width), self.feature_size, self.sigma)
             batch[f"{role}_maps"] = maps
+        if "is_positive" in batch:  # A negative's map has no peak.
+            maps.mul_(batch["is_positive"].view(*maps.shape[:2], *[1] * (maps.ndim - 2)))
 
 
 def zero_absent_frames(batch: Batch, empty: Allocator) -> None:

@@ -11,11 +11,12 @@ from loader.catalog import Catalog
 from loader.plan import NONE
 from loader.views.affine import Affine
 from loader.views.framing import Framing
-from loader.views.sample import Box, Sample, as_boxes
+from loader.views.sample import Box, Sample, as_boxes, mask_store
 from loader.views.whole_frames import padded_size, sizes_of
 from loader.views.windows import Painter, Size, Window, layered, padding_canvas
 
 _NO_BOX = (0.0, 0.0, 0.0, 0.0)
+_PASSED_ON = ("reference_", "target_", "is_positive")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Crops:
         windows = _whole(sample) if self.framings is None else self._crop(sample, self.framings, boxes)
         painter = Painter(windows, sample.scratch, grey=grey, exact=self.exact)
 
-        result = {key: value for key, value in sample.extras.items() if key.startswith(tuple(sample.roles))}
+        result = {key: value for key, value in sample.extras.items() if key.startswith(_PASSED_ON)}
         for role, places in sample.roles.items():
             own = windows[places.start : places.stop]
             size = self.framings[role].size if self.framings else padded_size(own, self.pad_to)
@@ -92,7 +93,7 @@ class Crops:
 
 
 def check_masks(catalog: Catalog) -> None:
-    if without := [name for name in catalog.datasets if not catalog.masks.has_masks(name)]:
+    if without := [name for name in catalog.datasets if not catalog.shared(mask_store).has_masks(name)]:
         raise FramedexError(
             f"This recipe needs masks, and there are none in {', '.join(without)}. "
             "Choose other datasets, or make the recipe with masks=False."

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from indexer import UnreadableFile
+from indexer.mask_store import MaskStore
 from indexer.pictures import Picture
 from loader.catalog import Catalog
 from loader.memory import Memory
@@ -53,7 +54,7 @@ class Sample:
         """The track's pixels in that frame: (height, width) uint8 of 0 and 1."""
         picture, track_id = self.picture(place), int(self.catalog.tracks.id[self.tracks[place]])
         size = picture.width, picture.height
-        mask = self.catalog.masks.mask(self.frame_row(place), self._slot(place), track_id, size)
+        mask = self.catalog.shared(mask_store).mask(self.frame_row(place), self._slot(place), track_id, size)
         if mask is None:
             raise UnreadableFile(picture.path, "missing_file", f"object {track_id} has no mask here; add one")
         return mask
@@ -74,6 +75,10 @@ class Sample:
 
 # Values are a Canvas, an array, a number or a string. Keys that start with _ are for the recipe's steps alone.
 View = Callable[[Sample], dict[str, Any]]
+
+
+def mask_store(catalog: Catalog) -> MaskStore:
+    return MaskStore(catalog.index, catalog.datasets, catalog.frames)
 
 
 def as_boxes(boxes: list[Box]) -> np.ndarray:

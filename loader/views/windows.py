@@ -106,11 +106,6 @@ class Painter:
         return pixels, Affine(a=step, c=left * step, e=step, f=top * step)
 
 
-def image_canvas(windows: Sequence[Window], scratch: Memory) -> Canvas:
-    """Windows of one size, in colour."""
-    return Painter(windows, scratch).images(windows, (windows[0].height, windows[0].width))
-
-
 def padding_canvas(windows: Sequence[Window | None], size: Size) -> Canvas:
     """(windows, height, width) bool, true wherever the output shows no picture."""
 

@@ -125,6 +125,8 @@ def test_unusual_files_load_as_rgb(root, built, resave):
 def test_a_harmless_warning_does_not_hide_a_cut(root, built):
     cut_in_half(root / "cat/cat-1/img/00000002.jpg")
     add_stray_bytes(root / "cat/cat-1/img/00000002.jpg")
+    with (root / "cat/cat-1/img/00000002.jpg").open("ab") as file:
+        file.write(b"\xff\xd9")  # With an end marker, Pillow would fill in the rest.
     with pytest.raises(indexer.UnreadableFile, match="00000002"):
         loader.Loader(built, loader.recipes.siam_rcnn_eval()).sample(0)
 

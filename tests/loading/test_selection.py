@@ -34,7 +34,9 @@ def test_datasets_splits_and_filters_choose_sequences(index, options, sequences)
 def test_exclude_takes_a_file_and_warns_if_it_names_nothing(index, tmp_path):
     (tmp_path / "vot.txt").write_text("cat-10\r\nGOT-10k_Train_000002\r\nGOT-10k_Train_009999\r\n")
     assert set(plan(index, exclude=str(tmp_path / "vot.txt"))["sequence"]) == TRAIN - {"cat-10", "GOT-10k_Train_000002"}
-    with pytest.warns(UserWarning, match="no sequence has a name such as 'vto.txt'"):
+    with pytest.warns(UserWarning, match="no sequence has a name such as 'cat-7'"):
+        plan(index, exclude=pl.Series(["cat-7", "cat-8"]))
+    with pytest.raises(indexer.FramedexError, match="neither a file nor a sequence"):
         plan(index, exclude="vto.txt")
 
 
@@ -86,6 +88,11 @@ def test_wrong_arguments_are_named(index, options):
 def test_an_epoch_too_short_for_one_step_is_an_error(index, small):
     with pytest.raises(ValueError, match="does not fill one step"):
         list(loader.Loader(index, small, batch_size=4, samples=7, rank=0, world_size=2))
+
+
+def test_a_world_size_needs_a_rank(index, small):
+    with pytest.raises(ValueError, match="rank None"):
+        list(loader.Loader(index, small, world_size=2))
 
 
 def test_a_held_out_dataset_that_nobody_asked_for_is_left_out_with_a_warning(tmp_path):
