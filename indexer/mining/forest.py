@@ -10,7 +10,8 @@ METRIC: Final = "euclidean"
 DIMENSION = 128
 
 _TREES = 16
-_LEAST_INSPECTED = 20_000  # Annoy's own `search_k` is too small for a short list to be right.
+# Annoy's own `search_k` inspects one candidate per tree and result, which misses a tenth of 256 near tracks.
+_INSPECTED_PER_RESULT, _LEAST_INSPECTED = 4 * _TREES, 20_000
 
 
 def grow_forest(embeddings: np.ndarray, path: Path) -> None:
@@ -36,5 +37,5 @@ class Forest:
 
     def nearest(self, item: int, count: int) -> tuple[list[int], list[float]]:
         """Up to `count` items and their distances, nearest first, with `item` itself among them."""
-        inspected = max(count * _TREES, _LEAST_INSPECTED)
+        inspected = max(count * _INSPECTED_PER_RESULT, _LEAST_INSPECTED)
         return self._annoy.get_nns_by_item(item, count, search_k=inspected, include_distances=True)
