@@ -132,7 +132,7 @@ class Flattened:
     def _sequence_columns(self) -> dict[str, Any]:
         columns = {
             name: [getattr(sequence, name) for sequence in self._sequences]
-            for name in ("split", "category", "is_video", "description")
+            for name in ("split", "category", "is_video", "description", "label")
         }
         return {
             "sequence": self._names,

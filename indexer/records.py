@@ -82,6 +82,7 @@ class Sequence:
     lists: tuple[str, ...] = ()
     is_video: bool = True
     description: str | None = None
+    label: int | None = None
     rows: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

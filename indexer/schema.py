@@ -16,7 +16,13 @@ _text, _flag, _count, _large, _real = pa.string(), pa.bool_(), pa.int32(), pa.in
 # Rows keep one order in every table: by sequence as read, then by track, then by frame.
 TABLES: dict[str, pa.Schema] = {
     "sequences": _table(
-        split=_text, category=_text, num_frames=_count, is_video=_flag, num_tracks=_count, description=_text
+        split=_text,
+        category=_text,
+        num_frames=_count,
+        is_video=_flag,
+        num_tracks=_count,
+        description=_text,
+        label=_count,
     ),
     "frames": _table(
         frame=_count,

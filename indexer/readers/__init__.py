@@ -36,6 +36,7 @@ FORMATS = (
     "lasot",
     "mot",
     "coco",
+    "imagenet",
 )
 
 _FOLDERS_SEARCHED = 20

@@ -1,0 +1,69 @@
+"""Where the splits, the class folders and their images are."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from indexer.files import Files, join
+from indexer.pictures import IMAGE_SUFFIXES
+
+_BASES = ("ILSVRC/Data/CLS-LOC", "Data/CLS-LOC")  # Kaggle's copy.
+_SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_SUFFIXES = tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)
+_BOX_SUFFIXES = (".txt", ".csv", ".tsv")
+_BOX_FILE = re.compile(r"(groundtruth|gt\b|boxes\b).*", re.IGNORECASE)
+_NUMBERED_FRAME = re.compile(r"(frame|img|image)?[-_]?\d+\.\w+", re.IGNORECASE)
+
+
+class SplitFolder(NamedTuple):
+    split: str | None
+    path: str
+    classes: tuple[str, ...]
+
+
+def split_folders(files: Files) -> list[SplitFolder]:
+    """In the order train, val, test. Without such folders, the root is the only one."""
+    base = next((base for base in _BASES if files.has(base)), "")
+    names = files.folders(base)
+    found = [
+        _split_folder(files, split, join(base, name))
+        for spelling, split in _SPLITS.items()
+        for name in names
+        if name.lower() == spelling
+    ]
+    others = (join(base, name) for name in names if name.lower() not in _SPLITS)
+    # Beside folders of images, a folder of images that is named `train` is one more class.
+    if any(each.classes for each in found) or (found and not any(loose_images(files, path) for path in others)):
+        return found
+    return [_split_folder(files, _SPLITS.get(files.root.name.lower()), base)]
+
+
+def _split_folder(files: Files, split: str | None, path: str) -> SplitFolder:
+    classes = tuple(sorted(files.folders(path)))
+    if classes == ("images",):  # Tiny ImageNet's flat splits. As a class, it would shift every label.
+        return SplitFolder(split, join(path, "images"), ())
+    return SplitFolder(split, path, classes)
+
+
+def loose_images(files: Files, folder: str) -> list[str]:
+    """The names of the images that lie directly in a folder, sorted as text."""
+    return files.names(folder, _SUFFIXES)
+
+
+def images_below(files: Files, folder: str, above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
+    """The paths of the images at any depth. `above` identifies the enclosing folders, so that a looped link ends."""
+    status = files.status(folder)
+    if status is None or (identity := (status.st_dev, status.st_ino)) in above:
+        return
+    yield from (f"{folder}/{name}" for name in loose_images(files, folder))
+    for name in files.folders(folder):
+        yield from images_below(files, f"{folder}/{name}", above | {identity})
+
+
+def is_video_folder(files: Files, folder: str) -> bool:
+    """Whether it holds a box file: one that is named so, or any table beside numbered frames."""
+    tables = files.names(folder, _BOX_SUFFIXES)
+    if any(map(_BOX_FILE.fullmatch, tables)):
+        return True
+    images = loose_images(files, folder) or loose_images(files, join(folder, "images"))
+    return bool(tables and images) and all(map(_NUMBERED_FRAME.fullmatch, images))
