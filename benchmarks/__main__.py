@@ -16,6 +16,7 @@ BENCHMARKS = {
     for each in (
         recipes.tracking,
         recipes.anchors,
+        recipes.images,
         recipes.hard_examples,
         building.build,
         mining.mining,

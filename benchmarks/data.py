@@ -11,6 +11,7 @@ import numpy as np
 import indexer
 
 _FRAME_SIZE, _FRAME_QUALITY = (1280, 720), 70
+_STILL_SIZE, _STILL_QUALITY = (500, 375), 97
 
 
 @dataclass
@@ -47,6 +48,19 @@ class Workspace:
         for name in names:
             _write_sequence(root / "thing" / name, shared, length, random)
         (root / "training_set.txt").write_text("\n".join(names))
+        return root
+
+    @cached_property
+    def stills(self) -> list[Path]:
+        return self.pictures(_STILL_SIZE, _STILL_QUALITY)
+
+    def classes(self) -> Path:
+        """An ImageNet root of 2,000 images."""
+        root = self.folder / "classes"
+        for number in range(0 if root.exists() else 2000):
+            folder = root / "train" / f"n{number % 10:08d}"
+            folder.mkdir(parents=True, exist_ok=True)
+            os.link(self.stills[number % len(self.stills)], folder / f"{folder.name}_{number}.JPEG")
         return root
 
     def index(self, root: Path) -> indexer.Index:

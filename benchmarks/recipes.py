@@ -37,6 +37,12 @@ def tracking(workspace: Workspace) -> Iterator[Figure]:
     yield Figure("planning a dimp sample", planning_cost(workspace.frames, index), "decodes")
 
 
+def images(workspace: Workspace) -> Iterator[Figure]:
+    index = workspace.index(workspace.classes())
+    for recipe in (loader.recipes.moco_v2(), loader.recipes.imagenet_train(normalize=False)):
+        yield Figure(recipe.name, sample_cost(workspace.stills, index, recipe), "decodes of 500 x 375 per sample")
+
+
 def hard_examples(workspace: Workspace) -> Iterator[Figure]:
     """300 tracks of 32 items each, so that every sample gets its 100 negatives and 30 positives."""
     index, random = workspace.index(workspace.videos(300, 64)), np.random.default_rng(0)

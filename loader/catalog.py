@@ -91,6 +91,10 @@ class Catalog:
         return np.packbits(passes)
 
     @property
+    def is_filtered(self) -> bool:
+        return self._passes_where is not None
+
+    @property
     def choice_digest(self) -> str:
         """Stands for what the splits and the filter keep, however they were written."""
         digest = hashlib.sha256(self.sequences.chosen.tobytes())

@@ -56,7 +56,11 @@ def import_original(
         if features:  # The files' own true boxes are the ones that their jittered boxes and IoUs go with.
             copied, true_boxes = _copy_features(work, root, items["name"], progress)
             items = items.with_columns(pl.DataFrame(np.array(true_boxes), schema=BOX, orient="row"))
-        return finish(index, work, items, embeddings, copied, source=str(root), device=device, progress=progress)
+        flags = ["--import", str(root), "--per-track", str(per_track or "all"), "--device", device]
+        flags += (["--split", split] if split else []) + ["--features"] * features
+        return finish(
+            index, work, items, embeddings, copied, source=str(root), flags=flags, device=device, progress=progress
+        )
 
 
 def _match(index: Index, names: pl.DataFrame, path: Path) -> pl.DataFrame:
