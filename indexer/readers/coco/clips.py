@@ -17,6 +17,8 @@ _MARKS = {
     "iscrowd": "is_crowd",
     "ignore": "absent",
     "occluded": "occluded",
+    "obscured": "obscured",
+    "out_of_view": "out_of_view",
     "truncated": "truncated",
     "visibility": "visible_ratio",
 }
@@ -36,6 +38,7 @@ class Clip:
     name: str
     images: list[Image]
     is_video: bool
+    split: str | None = None
     lists: list[str] = field(default_factory=list)
 
 
@@ -73,10 +76,12 @@ class _ClipReader:
             size=[image.size for image in images],
         )
         tracks = [_track(track, boxes) for track, boxes in self._boxes.items()]
-        return Sequence(clip.name, frames, tracks, lists=tuple(clip.lists), is_video=clip.is_video)
+        return Sequence(clip.name, frames, tracks, split=clip.split, lists=tuple(clip.lists), is_video=clip.is_video)
 
     def _add(self, frame: int, record: dict[str, Any]) -> None:
-        track = whole(first(record, "track_id", "instance_id") if self._clip.is_video else record["id"])
+        keys = ("track_id", "instance_id") if self._clip.is_video else ("id",)
+        exported = record.get("source_track")  # An export's ids are unique in the file, so it keeps the old ones here.
+        track = whole(first(record, *keys) if exported is None else exported)
         if frame in self._boxes.get(track, ()):
             raise ValueError(f"object {track} has an earlier box in this image")
         if not isinstance(record["bbox"], list) or len(record["bbox"]) != 4:
@@ -110,5 +115,5 @@ def _track(track: int, by_frame: dict[int, _Box]) -> Track:
     corners, categories, marks, masks = zip(*by_frame.values(), strict=True)
     columns: dict[str, Any] = {name: [own.get(name, np.nan) for own in marks] for name in set().union(*marks)}
     if "visible_ratio" in columns:
-        columns["obscured"] = np.array(columns["visible_ratio"]) <= 0
+        columns["obscured"] = (np.array(columns["visible_ratio"]) <= 0) | np.equal(columns.get("obscured", 0), 1)
     return Track(np.array(corners), np.array(list(by_frame)), track, categories[0], masks=list(masks), **columns)

@@ -8,6 +8,7 @@ from typing import Any
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.documents import read_json
 from indexer.readers.coco.clips import Clip, Image, read_clips
 from indexer.readers.coco.fields import first, take_each, text, whole
@@ -91,7 +92,7 @@ class _Document:
         if record["id"] in self._videos:
             raise ValueError("an earlier video has its id")
         name = record.get("name") or record.get("file_name") or str(record["id"])
-        self._videos[record["id"]] = Clip(text(name), [], is_video=True)
+        self._videos[record["id"]] = Clip(text(name), [], is_video=True, split=_exported_split(record))
 
     def _add_image(self, record: Any) -> None:
         if record["id"] in self.images:
@@ -99,7 +100,9 @@ class _Document:
         width, height = (max(whole(record.get(side) or 0, bits=31), 0) for side in ("width", "height"))
         image = Image(_file_name(record), (width, height))
         if not self._videos or record.get("video_id") is None:
-            self._stills.append(Clip(PurePosixPath(image.path).stem or image.path, [image], is_video=False))
+            name = text(record["name"]) if "source_dataset" in record and "name" in record else None
+            name = name or PurePosixPath(image.path).stem or image.path
+            self._stills.append(Clip(name, [image], is_video=False, split=_exported_split(record)))
         elif video := self._videos.get(record["video_id"]):
             image.number = whole(first(record, "frame_index", "frame_id"))
             video.images.append(image)
@@ -129,6 +132,11 @@ def _file_name(record: dict[str, Any]) -> str:
     if "coco_url" in record and ("neg_category_ids" in record or "file_name" not in record):
         return "/".join(text(record["coco_url"]).split("/")[-2:])
     return text(record["file_name"]).replace("\\", "/").removeprefix("./")
+
+
+def _exported_split(record: dict[str, Any]) -> str | None:
+    split = record.get("source_split")
+    return split if split in STANDARD_SPLITS else None
 
 
 def _number(image: Image) -> int:

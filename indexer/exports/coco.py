@@ -1,0 +1,118 @@
+"""An index's boxes as COCO JSON, with the `videos` and `tracks` of TAO and CocoVID."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+from uuid import uuid4
+
+from indexer.errors import FramedexError
+from indexer.exports.coco_records import Record, Records
+from indexer.exports.coco_rows import Batch, Selection
+from indexer.index import Index
+
+_RECORDS_PER_WRITE = 1024
+
+
+@dataclass
+class CocoExport:
+    """What was written. Each `file_name` starts from `image_root`."""
+
+    image_root: Path
+    videos: int = 0
+    images: int = 0
+    annotations: int = 0
+    invalid_boxes: int = 0  # Left out.
+    absent_boxes: int = 0  # Written with `ignore` 1.
+    missing_images: int = 0
+    zipped_images: int = 0
+    unsized_images: int = 0
+
+    def _count(self, batch: Batch) -> None:
+        frames, valid = batch.frames, batch.boxes.filter("valid")
+        self.videos += len(batch.sequences.filter("is_video"))
+        self.images += len(frames)
+        self.annotations += len(valid)
+        self.invalid_boxes += len(batch.boxes) - len(valid)
+        self.absent_boxes += len(valid.filter(present=False))
+        self.missing_images += len(frames.filter(exists=False))
+        self.zipped_images += frames["zip_offset"].count()
+        self.unsized_images += frames["width"].null_count()
+
+
+def export_coco(
+    index: Index, out: str | Path, *, sql: str | None = None, datasets: Sequence[str] = (), splits: Sequence[str] = ()
+) -> CocoExport:
+    """Write the boxes of `index` to the file `out`, whole or not at all.
+
+    `sql` returns dataset and sequence, and may return track and frame. `splits` are splits or lists.
+    """
+    selection = Selection(index, sql, _listed(datasets), _listed(splits))
+    records = Records(index, selection.datasets)
+    done = CocoExport(records.image_root)
+    with _replacing(Path(out)) as file, ExitStack() as stack:
+        # One pass fills all the lists. The largest goes straight into the file, and the others wait on disk.
+        waiting = {
+            name: _JsonList(stack.enter_context(TemporaryFile("w+", dir=Path(file.name).parent)))
+            for name in ("categories", "videos", "tracks", "images")
+        }
+        info = {"description": "Exported by framedex", "image_root": str(records.image_root)}
+        file.write(f'{{"info":{json.dumps(info)},\n"licenses":[],\n"annotations":[')
+        annotations = _JsonList(file)
+        waiting["categories"].extend({"id": id, "name": name} for name, id in records.categories.items())
+        for batch in selection.batches():
+            done._count(batch)
+            waiting["videos"].extend(records.videos(batch))
+            waiting["tracks"].extend(records.tracks(batch))
+            waiting["images"].extend(records.images(batch))
+            annotations.extend(records.annotations(batch))
+        if not done.images:
+            raise FramedexError(f"{index.path}: the selection holds no frame, so nothing was written. Widen it.")
+        for name, section in waiting.items():
+            file.write(f'],\n"{name}":[')
+            section.file.seek(0)
+            shutil.copyfileobj(section.file, file)
+        file.write("]}\n")
+    return done
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+@contextmanager
+def _replacing(out: Path) -> Iterator[IO[str]]:
+    if out.exists() and not out.is_file():
+        raise FramedexError(f"{out}: this is not a regular file. Give the name of the JSON file to write.")
+    out = out.resolve()
+    draft = out.with_name(f".{uuid4().hex}.partial")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            file = stack.enter_context(draft.open("x"))
+            stack.callback(draft.unlink, missing_ok=True)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            draft.replace(out)
+    except OSError as error:
+        raise FramedexError(f"{out}: it cannot be written ({error}). Free some space or give another path.") from None
+
+
+class _JsonList:
+    """The inside of a JSON list. Keys whose value is None are left out."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self.file, self._separator = file, ""
+
+    def extend(self, records: Iterable[Record]) -> None:
+        known = ({key: value for key, value in record.items() if value is not None} for record in records)
+        while some := list(islice(known, _RECORDS_PER_WRITE)):
+            self.file.write(self._separator + json.dumps(some, separators=(",", ":"), allow_nan=False)[1:-1])
+            self._separator = ",\n"

@@ -1,0 +1,142 @@
+"""From rows of the index to the records of a COCO file."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pycocotools import mask as coco
+
+from indexer import limits
+from indexer.disk import read_file
+from indexer.exports.coco_rows import Batch
+from indexer.index import Index
+from indexer.parsing.masks import decode_mask, object_pixels
+from indexer.rle import Rle
+
+_NO_CATEGORY = "object"
+
+Record = dict[str, Any]
+
+
+class Records:
+    """Turns rows into COCO's records. The keys `source_*` keep the index's own names."""
+
+    def __init__(self, index: Index, datasets: list[str]) -> None:
+        self._index = index
+        self.image_root = Path(os.path.commonpath([_image_root(index, name) for name in datasets] or ["/"]))
+        category = pl.col("category").fill_null(_NO_CATEGORY)
+        names = index.tracks.filter(pl.col("dataset").is_in(datasets)).select(category.unique().sort()).collect()
+        self.categories = {name: id for id, name in enumerate(names["category"], 1)}
+        self._category_id = category.replace_strict(self.categories, default=None, return_dtype=pl.Int64)
+        self._name = pl.format("{}/{}", "dataset", "sequence") if len(datasets) > 1 else pl.col("sequence")
+
+    def videos(self, batch: Batch) -> Iterable[Record]:
+        sizes = batch.frames.group_by("sequence").agg(pl.col("width", "height").drop_nulls().first())
+        rows = _joined(batch.sequences.filter("is_video"), sizes)
+        source = {"source_dataset": "dataset", "source_split": "split"}
+        return rows.select("id", "width", "height", name=self._name, **source).iter_rows(named=True)
+
+    def tracks(self, batch: Batch) -> Iterable[Record]:
+        rows = _joined(batch.tracks, _video_ids(batch)).drop_nulls("video_id")
+        return rows.select("id", "video_id", category_id=self._category_id, source_track="track").iter_rows(named=True)
+
+    def images(self, batch: Batch) -> Iterable[Record]:
+        rows = _joined(_joined(batch.frames, _video_ids(batch)), batch.sequences.select("sequence", "split"))
+        path, in_video = pl.col("path"), pl.col("video_id").is_not_null()
+        own_root, shared_root = (_prefix(root) for root in (self._index.roots[batch.dataset], self.image_root))
+        absolute = pl.when(path.str.starts_with("/")).then(path).otherwise(pl.lit(own_root) + path)
+        return rows.select(
+            "id",
+            "width",
+            "height",
+            "video_id",
+            file_name=absolute.str.strip_prefix(shared_root),
+            frame_id=pl.when(in_video).then("frame"),
+            frame_index=pl.when(in_video).then("number"),
+            name=pl.when(~in_video).then(self._name),
+            source_dataset=pl.when(~in_video).then("dataset"),
+            source_split=pl.when(~in_video).then("split"),
+        ).iter_rows(named=True)
+
+    def annotations(self, batch: Batch) -> Iterator[Record]:
+        """By frame, so that each mask file is decoded once."""
+        masks = self._index.table("masks", batch.dataset).drop("dataset")
+        rows = batch.boxes.filter("valid")
+        for other in (
+            _video_ids(batch),
+            batch.frames.select("sequence", "frame", "mask_path", image_id="id"),
+            batch.tracks.select("sequence", "track", track_id="id", category_id=self._category_id),
+            masks.filter(pl.col("sequence").is_in(batch.sequences["sequence"].implode())).collect(),
+        ):
+            rows = _joined(rows, other)
+        rows = rows.sort("image_id", "id")
+        records = rows.select(**_annotation_columns()).iter_rows(named=True)
+        decode, root = lru_cache(1)(_read_mask), self._index.roots[batch.dataset]
+        for record, (path, *stored) in zip(records, rows.select("mask_path", *Rle._fields).iter_rows(), strict=True):
+            if stored[0] is not None:
+                record |= _segmentation(Rle(*stored))
+            elif path is not None:
+                record |= _segmentation(_encoded(object_pixels(decode(root / path), record["source_track"])))
+            yield record
+
+
+def _annotation_columns() -> dict[str, pl.Expr]:
+    # In float64, x + w gives back exactly the stored x2.
+    x1, y1, x2, y2 = (pl.col(name).cast(pl.Float64) for name in ("x1", "y1", "x2", "y2"))
+    track_id, ratio = pl.when(pl.col("video_id").is_not_null()).then("track_id"), pl.col("visible_ratio")
+    return {
+        **{name: pl.col(name) for name in ("id", "image_id", "video_id", "category_id")},
+        "track_id": track_id,
+        "instance_id": track_id,
+        "source_track": pl.col("track"),
+        "bbox": pl.concat_list(x1, y1, x2 - x1, y2 - y1),
+        "area": (x2 - x1) * (y2 - y1),
+        "iscrowd": pl.col("is_crowd").fill_null(False).cast(pl.Int8),
+        "ignore": (~pl.col("present")).cast(pl.Int8),
+        "obscured": pl.when(pl.col("present") & ~pl.col("visible")).then(True),
+        "visibility": pl.when(ratio.is_finite()).then(ratio),
+        **{name: pl.col(name) for name in ("occluded", "out_of_view", "truncated")},
+    }
+
+
+def _image_root(index: Index, dataset: str) -> str:
+    """The deepest folder that the dataset's paths start from. Some readers store absolute paths."""
+    path, root = pl.col("path"), str(index.roots[dataset])
+    is_absolute = path.str.starts_with("/")
+    ends = {"first": path.filter(is_absolute).min(), "last": path.filter(is_absolute).max()}
+    first, last, no_relative = index.table("frames", dataset).select(**ends, all=is_absolute.all()).collect().row(0)
+    if first is None:
+        return root
+    shared = os.path.commonpath([first, last]) if first != last else str(Path(first).parent)
+    return shared if no_relative else os.path.commonpath([shared, root])
+
+
+def _prefix(folder: Path) -> str:
+    return f"{folder}".rstrip("/") + "/"
+
+
+def _video_ids(batch: Batch) -> pl.DataFrame:
+    return batch.sequences.filter("is_video").select("sequence", video_id="id")
+
+
+def _joined(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+    key = [name for name in ("sequence", "track", "frame") if name in other.columns]
+    return rows.join(other, on=key, how="left", maintain_order="left")
+
+
+def _read_mask(path: Path) -> np.ndarray:
+    return decode_mask(read_file(str(path), limit=limits.BYTES_PER_IMAGE), str(path))
+
+
+def _encoded(pixels: np.ndarray) -> Rle:
+    height, width = pixels.shape
+    return Rle(width, height, coco.encode(np.asfortranarray(pixels, np.uint8))["counts"].decode())
+
+
+def _segmentation(mask: Rle) -> Record:
+    segmentation = {"size": [mask.height, mask.width], "counts": mask.counts}
+    return {"segmentation": segmentation, "area": int(mask.runs()[1::2].sum())}
