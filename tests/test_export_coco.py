@@ -50,7 +50,15 @@ def test_indexing_the_export_gives_the_same_rows(index, tmp_path, monkeypatch, r
     assert again.frames.collect()["exists"].all()
 
 
-@pytest.mark.parametrize("root", ["coco/tiny-coco-val2017", "mot/mot17-mini", "davis/davis2017-bear-tennis-void"])
+@pytest.mark.parametrize(
+    "root",
+    [
+        "coco/tiny-coco-val2017",
+        "mot/mot17-mini",
+        "davis/davis2017-bear-tennis-void",
+        "cityscapes/val-frankfurt-downscaled",
+    ],
+)
 def test_real_datasets_come_back(real, root, tmp_path):
     index = indexer.build(tmp_path / "index", real / root, workers=1)
     again = assert_round_trip(index, tmp_path)

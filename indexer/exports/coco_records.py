@@ -1,8 +1,8 @@
 """From rows of the index to the records of a COCO file."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from indexer import limits
 from indexer.disk import read_file
 from indexer.exports.coco_rows import Batch
 from indexer.index import Index
+from indexer.parsing.cityscapes import decode_16_bit
 from indexer.parsing.masks import decode_mask, object_pixels
 from indexer.rle import Rle
 
@@ -75,12 +76,13 @@ class Records:
             rows = _joined(rows, other)
         rows = rows.sort("image_id", "id")
         records = rows.select(**_annotation_columns()).iter_rows(named=True)
-        decode, root = lru_cache(1)(_read_mask), self._index.roots[batch.dataset]
+        decode = decode_16_bit if self._index.manifest[batch.dataset].format == "cityscapes" else decode_mask
+        read, root = lru_cache(1)(partial(_read_mask, decode)), self._index.roots[batch.dataset]
         for record, (path, *stored) in zip(records, rows.select("mask_path", *Rle._fields).iter_rows(), strict=True):
             if stored[0] is not None:
                 record |= _segmentation(Rle(*stored))
             elif path is not None:
-                record |= _segmentation(_encoded(object_pixels(decode(root / path), record["source_track"])))
+                record |= _segmentation(_encoded(object_pixels(read(root / path), record["source_track"])))
             yield record
 
 
@@ -128,8 +130,8 @@ def _joined(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
     return rows.join(other, on=key, how="left", maintain_order="left")
 
 
-def _read_mask(path: Path) -> np.ndarray:
-    return decode_mask(read_file(str(path), limit=limits.BYTES_PER_IMAGE), str(path))
+def _read_mask(decode: Callable[[bytes, str], np.ndarray], path: Path) -> np.ndarray:
+    return decode(read_file(str(path), limit=limits.BYTES_PER_IMAGE), str(path))
 
 
 def _encoded(pixels: np.ndarray) -> Rle:

@@ -64,7 +64,9 @@ class Selection:
                 .with_columns(id=pl.int_range(pl.len()) + (earlier[table] + start + 1))
                 for table, (start, length) in spans.items()
             )
-            batch = Batch(dataset, *tables)
+            # In COCO only a video ties frames together, so a snippet with one labelled frame counts as one.
+            is_video = pl.col("is_video") | (pl.col("num_frames") > 1)
+            batch = Batch(dataset, next(tables).with_columns(is_video), *tables)
             batch = _in_splits(batch, self._splits, members) if self._splits else batch
             yield _pruned(batch if named is None else _in_query(batch, named))
 
