@@ -57,7 +57,7 @@ class Records:
             "video_id",
             file_name=absolute.str.strip_prefix(shared_root),
             frame_id=pl.when(in_video).then("frame"),
-            frame_index=pl.when(in_video).then("number"),
+            frame_index="number",
             name=pl.when(~in_video).then(self._name),
             source_dataset=pl.when(~in_video).then("dataset"),
             source_split=pl.when(~in_video).then("split"),

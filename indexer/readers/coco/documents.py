@@ -100,8 +100,9 @@ class _Document:
         width, height = (max(whole(record.get(side) or 0, bits=31), 0) for side in ("width", "height"))
         image = Image(_file_name(record), (width, height))
         if not self._videos or record.get("video_id") is None:
-            name = text(record["name"]) if "source_dataset" in record and "name" in record else None
-            name = name or PurePosixPath(image.path).stem or image.path
+            name = PurePosixPath(image.path).stem or image.path
+            if "source_dataset" in record and record.keys() >= {"name", "frame_index"}:  # It was exported.
+                name, image.number = text(record["name"]), whole(record["frame_index"])
             self._stills.append(Clip(name, [image], is_video=False, split=_exported_split(record)))
         elif video := self._videos.get(record["video_id"]):
             image.number = whole(first(record, "frame_index", "frame_id"))
