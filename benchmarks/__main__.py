@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import building, embedders, mining, recipes
+from benchmarks import building, co3d, embedders, mining, recipes
 from benchmarks.data import Workspace
 from benchmarks.measure import decode_seconds
 from indexer.synthetic import write_demo
@@ -18,6 +18,7 @@ BENCHMARKS = {
         recipes.anchors,
         recipes.images,
         recipes.hard_examples,
+        co3d.co3d,
         building.build,
         mining.mining,
         embedders.embedders,

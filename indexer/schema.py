@@ -70,6 +70,12 @@ TABLES: dict[str, pa.Schema] = {
         rotation=pa.list_(pa.float64()),
         translation=pa.list_(pa.float64()),
     ),
+    "snippets": _table(frame=_count, city=_text, disparity_path=_text, baseline=pa.float64()),
+    "vehicle": _table(
+        frame=_count,
+        timestamp_ns=_large,
+        **dict.fromkeys(("speed", "yaw_rate", "heading", "latitude", "longitude", "temperature"), pa.float64()),
+    ),
     "candidates": _table(
         frame=_count,
         frame_state=_text,
@@ -83,6 +89,29 @@ TABLES: dict[str, pa.Schema] = {
         candidate_scores=pa.list_(_real),
         candidate_rows=pa.list_(_real),
         candidate_columns=pa.list_(_real),
+    ),
+    "co3d_sequences": _table(
+        folder=_text,
+        camera_quality_score=_real,
+        point_cloud_path=_text,
+        point_cloud_quality_score=_real,
+        num_points=_large,
+        video=_text,
+        video_length=_real,
+    ),
+    "co3d_frames": _table(
+        frame=_count,
+        position=_count,
+        timestamp=pa.float64(),
+        frame_type=_text,
+        redacted=_flag,
+        mask_mass=pa.float64(),
+        depth_path=_text,
+        depth_scale=pa.float64(),
+        depth_mask_path=_text,
+    ),
+    "eval_batches": _table(
+        name=_text, batch=_count, slot=_count, frame=_count, number=_large, image=_text, num_entries=_count
     ),
     "problems": _table(path=_text, line=_large, kind=_text, severity=_text, message=_text),
     "inputs": _table(path=_text, kind=_text, size=_large, modified_ns=_large, checksum=_large),

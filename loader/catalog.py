@@ -41,6 +41,9 @@ class Sequences:
     slot_start: np.ndarray
     slot_stop: np.ndarray
 
+    def owning(self, frame_row: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.first_row, frame_row, side="right") - 1
+
 
 @dataclass(frozen=True)
 class Tracks:
@@ -64,8 +67,8 @@ class Tracks:
 
 
 class Catalog:
-    def __init__(self, index: Index, selection: Selection) -> None:
-        self.index = index  # Only for making a sampler. A forked worker must not run Polars.
+    def __init__(self, index: Index, selection: Selection, *, filters_boxes: bool = True) -> None:
+        self.index, self.selection = index, selection  # Only for making a sampler. A forked worker must not run Polars.
         self.further_digests: dict[str, str] = {}  # of whatever else the samples come to depend on
         self._shared: dict[Any, Any] = {}
         self.datasets = list(selection.sequences)
@@ -74,10 +77,15 @@ class Catalog:
         self.frames = FrameStore(index, self.datasets)
         self.slots = MappedTable([array_path(index.generation, "slots", name) for name in self.datasets])
         self.sequences, self.tracks = _layout(index, selection)
-        self._passes_where = None if selection.where is None else self._evaluate(index, selection.where)
+        where = selection.where if filters_boxes else None
+        self._passes_where = None if where is None else self._evaluate(index, where)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "index"}
+        return {name: value for name, value in vars(self).items() if name not in ("index", "selection")}
+
+    def table(self, name: str) -> pl.LazyFrame:
+        """A table's rows for these datasets, in their order. Only for making a sampler."""
+        return pl.concat([self.index.table(name, dataset) for dataset in self.datasets])
 
     def shared(self, make: Callable[["Catalog"], Part]) -> Part:
         """`make(self)`, made once. A recipe's checks ask first, so that no worker ever has to make it."""

@@ -56,6 +56,10 @@ class Steps:
             return len(range(self.start + self.rank * self.batch_size, self.stop, stride))
         return max(self.stop - self.start, 0) // stride
 
+    def size(self, step: int) -> int:
+        """The most samples in this rank's batch."""
+        return self.batch_size
+
     def position_after(self, step: int) -> int:
         return self.start + (step + 1) * self.batch_size * self.world_size
 
@@ -64,3 +68,24 @@ class Steps:
         first = self.start + (np.asarray(steps) * self.world_size + self.rank) * self.batch_size
         numbers = (first[:, None] + np.arange(self.batch_size)).ravel()
         return numbers[numbers < self.stop]
+
+
+class GivenSteps:
+    """The same for batches that lie between given `bounds`: a step is the next `world_size` of them."""
+
+    def __init__(self, bounds: np.ndarray, start: int, stop: int, rank: int, world_size: int) -> None:
+        self._bounds = np.unique(bounds.clip(min(start, stop), stop))
+        self.stop, self.world_size = stop, world_size
+        self._starts, self._stops = self._bounds[:-1][rank::world_size], self._bounds[1:][rank::world_size]
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def size(self, step: int) -> int:
+        return int(self._stops[step] - self._starts[step])
+
+    def position_after(self, step: int) -> int:
+        return int(self._bounds[min((step + 1) * self.world_size, len(self._bounds) - 1)])
+
+    def numbers(self, steps: range) -> np.ndarray:
+        return np.concatenate([np.arange(self._starts[step], self._stops[step]) for step in steps])

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -16,7 +17,7 @@ from indexer import FramedexError, Index
 from loader.arguments import check_whole
 from loader.batching import Batch
 from loader.device import Uploader
-from loader.epochs import Cursor, Steps
+from loader.epochs import Cursor, GivenSteps, Steps
 from loader.memory import Memory
 from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
@@ -110,7 +111,7 @@ class Loader:
             self.sampler.advance(epoch, start, is_last=True)
         with closing(self._load(self._orders(epoch, steps))) as batches:
             for step, loaded in enumerate(batches):
-                self._skips.add(self.batch_size, loaded)
+                self._skips.add(steps.size(step), loaded)
                 self.sampler.advance(epoch, steps.position_after(step), is_last=step == len(steps) - 1)
                 if loaded.batch is not None:
                     yield self._uploader.hand_over(loaded.batch)
@@ -145,7 +146,7 @@ class Loader:
         # Made on first use, since a trainer may pick the rank's GPU only after it has made the loader.
         return Uploader(self._device, self._pipeline.recipe.steps)
 
-    def _steps(self, start: int) -> Steps:
+    def _steps(self, start: int) -> Steps | GivenSteps:
         rank, world_size = self._rank, self._world_size
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             world_size = torch.distributed.get_world_size() if world_size is None else world_size
@@ -154,14 +155,17 @@ class Loader:
         rank = 0 if rank is None and world_size == 1 else rank
         if rank is None or rank not in range(world_size):
             raise ValueError(f"rank must be from 0 to world_size - 1, got rank {rank} and world_size {world_size}")
+        if (bounds := self._pipeline.batch_bounds) is not None:
+            return GivenSteps(bounds, start, self._pipeline.samples, rank, world_size)
         keep_short = not self._pipeline.recipe.training
         return Steps(start, self._pipeline.samples, self.batch_size, rank, world_size, keep_short)
 
-    def _orders(self, epoch: int, steps: Steps) -> Iterator[list[Order]]:
+    def _orders(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[list[Order]]:
         per_plan = max(_SAMPLES_PER_PLAN // self.batch_size, 1)
         for first in range(0, len(steps), per_plan):
-            orders = self._pipeline.orders(epoch, steps.numbers(range(len(steps))[first : first + per_plan]))
-            yield from (orders[start : start + self.batch_size] for start in range(0, len(orders), self.batch_size))
+            planned = range(len(steps))[first : first + per_plan]
+            orders = iter(self._pipeline.orders(epoch, steps.numbers(planned)))
+            yield from (list(islice(orders, steps.size(step))) for step in planned)
 
     def _load(self, orders: Iterator[list[Order]]) -> Generator[Loaded, None, None]:
         def load_and_upload(orders: list[Order]) -> Loaded:

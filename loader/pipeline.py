@@ -59,11 +59,13 @@ class Pipeline:
             raise ValueError(f'on_error must be "raise" or "skip", got {on_error!r}')
         check_whole(-(2**63), seed=seed)
         self.recipe, self.seed, self._on_error = recipe, int(seed), on_error
-        self.catalog = Catalog(index, select(index, choice, training=recipe.training))
+        selection = select(index, choice, training=recipe.training, format=recipe.format)
+        self.catalog = Catalog(index, selection, filters_boxes=not recipe.filters_frames)
         for check in recipe.checks:
             check(self.catalog)
         self._sampler = recipe.sampler(self.catalog)
         self.samples = self._epoch_length(samples)
+        self.batch_bounds: np.ndarray | None = getattr(self._sampler, "batch_bounds", None)
         # Samples are already made in parallel. OpenCV's own threads would only spin, and hang after a fork.
         cv2.setNumThreads(0)
 

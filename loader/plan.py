@@ -55,7 +55,10 @@ class Plan:
 
 
 class Sampler(Protocol):
-    """Made once from a catalog, where it fails if nothing can be drawn. It never reads a file."""
+    """Made once from a catalog, where it fails if nothing can be drawn. It never reads a file.
+
+    One that dictates its batches has `batch_bounds`: the first sample number of each, and then `length`.
+    """
 
     @property
     def length(self) -> int | None:

@@ -39,14 +39,17 @@ class Selection:
     sequences: dict[str, np.ndarray]
     weights: dict[str, float] | None
     where: pl.Expr | None
+    splits: dict[str, list[str] | None]
 
 
-def select(index: Index, choice: Choice, *, training: bool) -> Selection:
+def select(index: Index, choice: Choice, *, training: bool, format: str | None = None) -> Selection:
     datasets, split, exclude, where = choice
     weights = _checked_weights(datasets) if isinstance(datasets, Mapping) else None
     names = index.datasets if datasets is None else _as_list(weights or datasets)
     if not names:
         raise ValueError(f"datasets is empty; leave it out, or choose from {index.datasets}")
+    if format is not None:
+        names = _of_format(index, names, format, all_needed=datasets is not None)
     if where is not None and not isinstance(where, pl.Expr):
         raise TypeError(f"where must be a Polars expression, such as pl.col('visible'), not {where!r}")
     splits = _split_by_dataset(index, names, split)
@@ -60,7 +63,7 @@ def select(index: Index, choice: Choice, *, training: bool) -> Selection:
         del sequences[name]
     if exclude is not None:
         _leave_out(index, sequences, exclude)
-    return Selection(sequences, weights, where)
+    return Selection(sequences, weights, where, splits)
 
 
 def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
@@ -69,14 +72,26 @@ def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
     if "category" in where.meta.root_names():
         categories = index.table("tracks", dataset).select("sequence", "track", "category")
         boxes = boxes.join(categories, on=["sequence", "track"], how="left", maintain_order="left")
+    return passing(boxes, where, "box", also=["category"])
+
+
+def passing(rows: pl.LazyFrame, where: pl.Expr, noun: str, also: Iterable[str] = ()) -> np.ndarray:
+    """One flag per row. `also` names further columns that `where` could have used."""
     try:
-        passes = boxes.with_columns(passes=where.fill_null(False)).select("passes").collect(engine="streaming")
+        passes = rows.with_columns(passes=where.fill_null(False)).select("passes").collect(engine="streaming")
     except pl.exceptions.PolarsError as error:
-        columns = ", ".join([*index.boxes.collect_schema(), "category"])
+        columns = ", ".join(dict.fromkeys([*rows.collect_schema(), *also]))
         raise FramedexError(f"where failed: {str(error).splitlines()[0]}. It can use: {columns}.") from None
     if passes["passes"].dtype != pl.Boolean:
-        raise FramedexError(f"where must be true or false for each box, but it gives {passes['passes'].dtype}.")
+        raise FramedexError(f"where must be true or false for each {noun}, but it gives {passes['passes'].dtype}.")
     return passes["passes"].to_numpy()
+
+
+def _of_format(index: Index, names: list[str], format: str, all_needed: bool) -> list[str]:
+    others = [name for name in names if name in index.manifest and index.manifest[name].format != format]
+    if others and (all_needed or others == names):
+        raise FramedexError(f"This recipe needs datasets of the format {format}, unlike {', '.join(others)}.")
+    return [name for name in names if name not in others]
 
 
 def _as_list(names: Names) -> list[str]:

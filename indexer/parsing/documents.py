@@ -1,6 +1,9 @@
 """JSON and XML files, within the limits on nesting and entities."""
 
+import gzip
+import io
 import json
+import zlib
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
@@ -13,7 +16,23 @@ from indexer.parsing.text import decode
 
 
 def read_json(files: Files, path: str) -> Any:
-    text = decode(files.read(path, limits.BYTES_PER_JSON_FILE), path)
+    return _parse_json(decode(files.read(path, limits.BYTES_PER_JSON_FILE), path), path)
+
+
+def read_gzipped_json(files: Files, path: str) -> Any:
+    limit = limits.BYTES_PER_UNPACKED_JSON
+    packed = files.read(path, limit)
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+            if file.seek(limit + 1) > limit:  # Seeking unpacks without keeping anything.
+                raise UnreadableFile(path, "over_limit", f"it unpacks to more than {limit:,} bytes; check the file")
+        data = gzip.decompress(packed)
+    except (EOFError, OSError, zlib.error) as error:
+        raise UnreadableFile(path, "damaged_file", f"it cannot be unpacked ({error}); fetch it again") from None
+    return _parse_json(decode(data, path), path)
+
+
+def _parse_json(text: str, path: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

@@ -27,6 +27,8 @@ from indexer.source import Source, parse_source
 # huge folders before any that would list them.
 FORMATS = (
     "candidates",
+    "cityscapes",
+    "co3d",
     "davis",
     "imagenet-vid",
     "trackingnet",

@@ -21,7 +21,8 @@ class Recipe:
     """Which frames, which pixels, and what to compute from them on the device.
 
     A recipe that is not for `training` makes one pass in order, over every split, and keeps a short last batch.
-    `checks` raise if the chosen data lacks something that the view needs.
+    `checks` raise if the chosen data lacks something that the view needs. A recipe with a `format` takes only
+    datasets of that format. One that `filters_frames` applies the loader's `where` itself, in place of the boxes'.
     """
 
     sampler: Callable[[Catalog], Sampler] = field(repr=False)
@@ -29,6 +30,8 @@ class Recipe:
     steps: tuple[Step, ...] = field(default=(), repr=False)
     training: bool = field(default=True, repr=False)
     checks: tuple[Callable[[Catalog], None], ...] = field(default=(), repr=False)
+    format: str | None = field(default=None, repr=False)
+    filters_frames: bool = field(default=False, repr=False)
     name: str = ""
     options: dict[str, Any] = field(default_factory=dict)
 
