@@ -11,6 +11,7 @@ import typer
 from framedex.arguments import SeveralValuesPerFlag
 from framedex.commands.build import build
 from framedex.commands.demo import demo
+from framedex.commands.export import export
 from framedex.commands.info import info
 from framedex.commands.mine import mine
 from framedex.commands.query import query
@@ -19,6 +20,7 @@ from framedex.terminal import tell
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (build, info, query, mine, demo):
     app.command(cls=SeveralValuesPerFlag)(command)
+app.add_typer(export, name="export")
 
 
 def _print_version(asked: bool) -> None:

@@ -6,11 +6,10 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from indexer import limits
-from indexer.disk import read_file
 from indexer.errors import UnreadableFile
 from indexer.frame_store import FrameStore
 from indexer.index import Index
+from indexer.parsing.cityscapes import decode_16_bit
 from indexer.parsing.masks import decode_mask, object_pixels
 from indexer.rle import Rle
 from indexer.store.mapped import MappedTable
@@ -26,6 +25,7 @@ class MaskStore:
         self._encoded = [MappedTable([path]) for path in self._paths]
         counts = (len(MappedTable([array_path(index.generation, "slots", name)])) for name in datasets)
         self._slot_starts = list(accumulate(counts, initial=0))
+        self._is_16_bit = [index.manifest[name].format == "cityscapes" for name in datasets]
         self._has_masks = {
             name: len(encoded) > 0 or _has_mask_files(index, name)
             for name, encoded in zip(datasets, self._encoded, strict=True)
@@ -38,14 +38,24 @@ class MaskStore:
         """(height, width) uint8 of 0 and 1, or None if the box has no mask. `size` is the frame's width and height."""
         image_path, mask_path = self._frames.table.values(frame_row, "path", "mask_path")
         path = self._frames.absolute(frame_row, mask_path or image_path)
-        mask = _from_file(path, track_id) if mask_path else self._from_index(slot)
+        dataset = bisect_right(self._slot_starts, slot) - 1
+        mask: np.ndarray | None
+        if mask_path:
+            mask = self._from_file(dataset, frame_row, mask_path, track_id)
+        else:
+            mask = self._from_index(dataset, slot)
         if mask is not None and mask.shape[::-1] != tuple(size):
             reason = f"the mask is {mask.shape[1]} x {mask.shape[0]} and its frame {size[0]} x {size[1]}"
             raise UnreadableFile(path, "size_mismatch", f"{reason}; bring them to one size")
         return mask
 
-    def _from_index(self, slot: int) -> np.ndarray | None:
-        dataset = bisect_right(self._slot_starts, slot) - 1
+    def _from_file(self, dataset: int, frame_row: int, path: str, track_id: int) -> np.ndarray:
+        file = self._frames.read(frame_row, path), self._frames.absolute(frame_row, path)
+        if self._is_16_bit[dataset]:
+            return (decode_16_bit(*file) == track_id).view(np.uint8)
+        return object_pixels(decode_mask(*file), track_id).view(np.uint8)
+
+    def _from_index(self, dataset: int, slot: int) -> np.ndarray | None:
         table, own_slot = self._encoded[dataset], slot - self._slot_starts[dataset]
         row = bisect_left(range(len(table)), [own_slot], key=lambda row: table.values(row, "slot"))
         if row == len(table) or table.values(row, "slot") != [own_slot]:
@@ -55,11 +65,6 @@ class MaskStore:
         except ValueError as error:
             reason = f"a mask is damaged ({error}); build the dataset again"
             raise UnreadableFile(str(self._paths[dataset]), "damaged_file", reason) from None
-
-
-def _from_file(path: str, track_id: int) -> np.ndarray:
-    ids = decode_mask(read_file(path, limit=limits.BYTES_PER_IMAGE), path)
-    return object_pixels(ids, track_id).view(np.uint8)
 
 
 def _has_mask_files(index: Index, dataset: str) -> bool:

@@ -1,0 +1,1 @@
+"""An index written out in the formats that other programs read."""

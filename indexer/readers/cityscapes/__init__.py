@@ -1,0 +1,59 @@
+"""Cityscapes: `<package>/<split>/<city>/`. A sequence is an annotated frame and the snippet around it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from indexer import limits
+from indexer.errors import FramedexError, UnreadableFile
+from indexer.files import Files
+from indexer.membership import STANDARD_SPLITS
+from indexer.parsing.cityscapes import FIRST_INSTANCE, class_of, decode_16_bit
+from indexer.parsing.frames import first_size
+from indexer.parsing.masks import measure
+from indexer.readers.cityscapes.layout import Snippet, find_packages, find_snippets
+from indexer.readers.cityscapes.sensors import sensor_rows
+from indexer.records import Frames, Job, Sequence, Track
+
+
+def detect(files: Files) -> bool:
+    return not {"leftImg8bit", "leftImg8bit_sequence", "gtFine", "gtCoarse"}.isdisjoint(find_packages(files))
+
+
+def scan(files: Files, snippets: bool = True) -> Iterator[Job]:
+    if snippets not in (True, False):
+        raise FramedexError(f"The option snippets must be true or false, not {snippets!r}.")
+    for split, snippet in find_snippets(files, whole=snippets):
+        yield Job(snippet.name, partial(_read, snippet=snippet), split if split in STANDARD_SPLITS else None, (split,))
+
+
+def _read(files: Files, snippet: Snippet) -> Sequence:
+    numbers = list(snippet.images)
+    exists = [number not in snippet.missing for number in numbers]
+    frames = Frames(list(snippet.images.values()), exists, numbers)
+    position = numbers.index(snippet.number)
+    annotated = Frames([frames.paths[position]], exists[position])
+    frames.size = size = first_size(files, annotated)
+    tracks = []
+    if snippet.labels:
+        try:
+            ids = decode_16_bit(files.read(snippet.labels, limits.BYTES_PER_IMAGE), snippet.labels, size)
+            tracks = _tracks(ids, position, snippet.labels)
+            frames.size = ids.shape[::-1]
+            frames.mask_paths = [snippet.labels if number == snippet.number else None for number in numbers]
+        except UnreadableFile as error:
+            files.report_unreadable(error)
+    return Sequence(snippet.name, frames, tracks, is_video=len(frames) > 1, rows=sensor_rows(files, snippet))
+
+
+def _tracks(ids: np.ndarray, position: int, path: str) -> list[Track]:
+    values, boxes, _ = measure(ids)
+    tracks = []
+    for value, box in zip(values.tolist(), boxes, strict=True):
+        if category := class_of(value):
+            tracks.append(Track(box[None], np.array([position]), value, category, is_crowd=value < FIRST_INSTANCE))
+        elif value >= FIRST_INSTANCE:
+            reason = f"the value {value} is an instance of no class; restore the file, and resize it without blending"
+            raise UnreadableFile(path, "damaged_file", reason)
+    return tracks

@@ -1,0 +1,116 @@
+"""Passes over Cityscapes' annotated frames, with whichever of their parts the copy has."""
+
+import warnings
+
+import numpy as np
+import polars as pl
+
+from indexer import FramedexError
+from indexer.schema import Slot
+from indexer.snippets import IMAGE, PARTS, annotated_frames
+from loader.catalog import Catalog
+from loader.draws import Draws
+from loader.plan import NONE, Plan
+from loader.samplers.passes import MixedPasses, Passes
+
+_COLUMNS = {
+    "instances": ("mask_path",),
+    "next_frame": (),
+    "depth": ("disparity_path", "baseline", "focal_length"),
+    "intrinsics": ("focal_length", "cx", "cy"),
+    "motion": ("interval", "yaw", "translation"),
+}
+_USER_LEVEL = 5  # From a function of this file up to the line that makes the loader.
+
+
+class AnnotatedFrames:
+    """The reference is the annotated frame, and the target, if there is one, lies `offset` later.
+
+    Extras: the `_COLUMNS` of each part in use, `parts`, and `tracks`, the catalog's numbers of the instances.
+    """
+
+    def __init__(self, catalog: Catalog, parts: tuple[str, ...] | None, offset: int, shuffled: bool) -> None:
+        frames = _frames(catalog, offset)
+        self._parts = _available(frames) if parts is None else parts
+        frames = _complete(frames, self._parts)
+        self._sequence = frames["sequence_number"].to_numpy()
+        self._frames = frames.select("frame", *{"next_frame"}.intersection(self._parts)).to_numpy().astype(np.int64)
+        self._extras = {column: frames[column].to_numpy() for part in self._parts for column in _COLUMNS[part]}
+        self._extras["tracks"] = _instances(catalog, self._sequence)
+        self._extras["parts"] = np.broadcast_to(np.array(self._parts, str), (len(frames), len(self._parts)))
+        self._passes = _passes(catalog, self._sequence) if shuffled else None
+        self.length = len(frames)
+
+    def plan(self, draws: Draws) -> Plan:
+        rows = draws.samples if self._passes is None else self._passes.draw(draws)
+        frame = self._frames[rows]
+        sequence = np.broadcast_to(self._sequence[rows, None], frame.shape)
+        extras = {name: values[rows] for name, values in self._extras.items()}
+        return Plan(1, sequence, np.full(frame.shape, NONE), frame, extras)
+
+
+def _frames(catalog: Catalog, offset: int) -> pl.DataFrame:
+    """The chosen frames, with the catalog's `sequence_number`."""
+    others = [name for name, format in zip(catalog.datasets, catalog.formats, strict=True) if format != "cityscapes"]
+    if others == catalog.datasets or (others and catalog.weights is not None):
+        raise FramedexError(f"This recipe needs Cityscapes, and {', '.join(others)} is not. Choose other `datasets`.")
+    chosen, tables = catalog.sequences.chosen, []
+    if catalog.is_filtered:
+        chosen = np.isin(np.arange(len(chosen)), catalog.tracks.sequence[_is_instance(catalog)])
+    for number, name in enumerate(catalog.datasets):
+        if name not in others:
+            own = np.flatnonzero(catalog.sequences.dataset == number)
+            frames = annotated_frames(catalog.index, name, offset).with_columns(sequence_number=own)
+            if frames["path"].null_count() == len(frames):
+                raise FramedexError(f"{name} has no images. Download {IMAGE.downloads(frames)}, and build it again.")
+            if not chosen[own].any():
+                raise FramedexError(
+                    f"{name} has no frame that is not excluded and has an instance that passes `where`. Loosen the "
+                    "choice. A flag that Cityscapes does not record is null, and needs fill_null."
+                )
+            tables.append(frames.filter(chosen[own]))
+    return pl.concat(tables)
+
+
+def _available(frames: pl.DataFrame) -> tuple[str, ...]:
+    absent = {name: part for name, part in PARTS.items() if frames.filter(part.is_there).is_empty()}
+    if absent:
+        names = ", ".join(f"{name} ({part.downloads(frames)})" for name, part in absent.items())
+        message = f"Left out, because this copy lacks them: {names}. Name the others in parts= to accept that."
+        warnings.warn(message, stacklevel=_USER_LEVEL)
+    return tuple(name for name in PARTS if name not in absent)
+
+
+def _complete(frames: pl.DataFrame, parts: tuple[str, ...]) -> pl.DataFrame:
+    """The frames that have every part, since the samples of a batch must be alike."""
+    for name, part in {"image": IMAGE, **{name: PARTS[name] for name in parts}}.items():
+        lacking = frames.filter(~part.is_there)
+        remedy = f"Download {part.downloads(lacking)}, and build the dataset again"
+        if len(lacking) == len(frames):
+            raise FramedexError(f"No chosen frame has its {name}. {remedy}.")
+        if len(lacking):
+            count = f"{len(lacking)} of {len(frames)} frames, such as {lacking['sequence'][0]},"
+            warnings.warn(f"{count} have no {name} and are left out. {remedy}.", stacklevel=_USER_LEVEL)
+        frames = frames.filter(part.is_there)
+    return frames
+
+
+def _is_instance(catalog: Catalog) -> np.ndarray:
+    """One flag per track: it is chosen, passes `where` and is no crowd."""
+    return catalog.drawable(Slot.VISIBLE).count(catalog.tracks.slot_start, catalog.tracks.slot_stop) > 0
+
+
+def _instances(catalog: Catalog, sequence: np.ndarray) -> np.ndarray:
+    """An array of tracks for each sequence."""
+    tracks = np.flatnonzero(_is_instance(catalog))
+    starts, stops = (np.searchsorted(catalog.tracks.sequence[tracks], sequence + step) for step in (0, 1))
+    return np.fromiter((tracks[start:stop] for start, stop in zip(starts, stops, strict=True)), object)
+
+
+def _passes(catalog: Catalog, sequence: np.ndarray) -> Passes | MixedPasses:
+    if catalog.weights is None:
+        return Passes(np.arange(len(sequence)))
+    groups = [np.flatnonzero(catalog.sequences.dataset[sequence] == each) for each in range(len(catalog.datasets))]
+    if empty := [name for name, group in zip(catalog.datasets, groups, strict=True) if not len(group)]:
+        raise FramedexError(f"No frame of {', '.join(empty)} has all the parts. Name fewer in parts=, or leave it out.")
+    return MixedPasses(groups, catalog.weights)
