@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from indexer import UnreadableFile
-from indexer.parsing.geometry import decode_half_floats
+from indexer.parsing.geometry import decode_grey, decode_half_floats
 from indexer.pictures import Picture
 from loader.batching import Canvas
 from loader.views.co3d_geometry import Crop, Size, mask_box, nearest, with_context
@@ -87,7 +87,7 @@ class Co3dItems:
             raise UnreadableFile(image, "missing_file", "it has no mask to be masked with; use remove_empty_masks")
         if record["mask_path"] is None or not (self.load_masks or self.box_crop or is_masked):
             return None
-        return _of_stated_size(_picture(sample, row, record["mask_path"]), record).decode(grey=True)[..., 0]
+        return decode_grey(_of_stated_size(_picture(sample, row, record["mask_path"]), record))
 
     def _crop(self, mask: np.ndarray | None, image: Size) -> tuple[Crop, dict[str, Any]]:
         whole = (0, 0, image[1], image[0])
@@ -99,23 +99,22 @@ class Co3dItems:
         return crop, boxes
 
     def _depth(self, sample: Sample, row: int, record: Record, crop: Crop, weights: np.ndarray | None) -> Record:
-        frames, path = sample.catalog.frames, record["depth_path"]
-        if path is None:
+        if record["depth_path"] is None:
             return {"depth_map": _map(None, crop.output), "depth_mask": _map(None, crop.output), "has_depth": False}
-        halves = crop.nearest(decode_half_floats(frames.read(row, path), frames.absolute(row, path)))
+        halves = crop.nearest(decode_half_floats(_picture(sample, row, record["depth_path"])))
         with np.errstate(invalid="ignore", over="ignore"):
             depth = halves.astype(np.float32) * np.float32(record["depth_scale"])
         depth[~np.isfinite(depth)] = 0
         if not self.load_depth_masks:
-            valid = np.ones(depth.shape if self.size is None else self.size, bool)  # In the padding too.
+            valid = np.ones(self.size or depth.shape, bool)  # In the padding too.
         elif record["depth_mask_path"] is None:
             valid = depth > 0
         else:
-            valid = crop.nearest(_picture(sample, row, record["depth_mask_path"]).decode(grey=True)[..., 0]) > 0
+            valid = crop.nearest(decode_grey(_picture(sample, row, record["depth_mask_path"]))) > 0
         if weights is not None and self.size is None:
             depth *= nearest(weights, (depth.shape[0], depth.shape[1]))
         elif weights is not None:
-            depth *= _padded(weights, np.empty(self.size, np.float32))[: depth.shape[0], : depth.shape[1]]
+            depth *= _padded(weights, np.empty(crop.output, np.float32))[: depth.shape[0], : depth.shape[1]]
         return {"depth_map": _map(depth, self.size), "depth_mask": _map(valid, self.size), "has_depth": True}
 
 

@@ -17,9 +17,10 @@ from loader.catalog import Catalog
 from loader.samplers.co3d import Listing
 from loader.samplers.co3d_choice import name_seed
 
-_ROWS_PER_READ = 2**12  # Small pieces, so that frames which are not chosen never pile up.
+_ROWS_PER_READ = 2**11  # Small pieces, so that frames which are not chosen never pile up.
 _CACHED_CLOUDS, _CACHED_POINTS = 8, 2**23
-_FRAME_COLUMNS = ["timestamp", "frame_type", "depth_path", "depth_scale", "depth_mask_path"]
+_PATH_COLUMNS = ["depth_path", "depth_mask_path"]
+_FRAME_COLUMNS = ["timestamp", "frame_type", "depth_scale", *_PATH_COLUMNS]
 _CAMERA_COLUMNS = ["fx", "fy", "cx", "cy", "rotation", "translation"]
 
 
@@ -33,11 +34,13 @@ class Records:
         self._read_cameras(catalog)
         categories = catalog.table("sequences").select("category").collect()
         self._sequences = catalog.table("co3d_sequences").collect().hstack(categories).to_arrow()
+        pa.default_memory_pool().release_unused()
 
     def frame(self, row: int) -> dict[str, Any]:
         names = ("number", "path", "mask_path", "width", "height")
         record = dict(zip(names, self._store.table.values(row, *names), strict=True))
         record |= self._frames.slice(np.searchsorted(self._rows, row), 1).to_pylist()[0]
+        record |= {name: record[name] and "/".join(record[name]) for name in _PATH_COLUMNS}
         code = self._subsets.code[row]
         if code >= 0 and not (self._prefers_annotation and record["frame_type"]):
             record["frame_type"] = self._subsets.names[code]
@@ -56,7 +59,7 @@ class Records:
         for dataset in catalog.datasets:
             for piece in _pieces(catalog, "co3d_frames", dataset, _FRAME_COLUMNS):
                 low, high = np.searchsorted(self._rows, (start, start + len(piece)))
-                yield piece.take(self._rows[low:high] - start)
+                yield _compact(piece.take(self._rows[low:high] - start))
                 start += len(piece)
 
     def _read_cameras(self, catalog: Catalog) -> None:
@@ -78,6 +81,16 @@ def _pieces(catalog: Catalog, table: str, dataset: str, columns: list[str]) -> I
     path = table_path(catalog.index.generation, table, dataset)
     with pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
         yield from file.iter_batches(_ROWS_PER_READ, columns=columns, use_threads=False)
+
+
+def _compact(piece: pa.RecordBatch) -> pa.RecordBatch:
+    """Each path as [folder, name], which both repeat and so take a fifth of the memory."""
+    columns = dict(zip(piece.column_names, piece.columns, strict=True))
+    columns["frame_type"] = columns["frame_type"].dictionary_encode()
+    for name in _PATH_COLUMNS:
+        parts = pc.split_pattern(columns[name], "/", max_splits=1, reverse=True)
+        columns[name] = pa.ListArray.from_arrays(parts.offsets, parts.values.dictionary_encode(), mask=parts.is_null())
+    return pa.record_batch(columns)
 
 
 class PointClouds:

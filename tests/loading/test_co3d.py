@@ -242,6 +242,14 @@ def test_awkward_records(apple):
         batches.sample(1)
 
 
+@pytest.mark.parametrize("folder", ["images", "masks", "depths", "depth_masks"])
+def test_a_file_that_is_cut_off_is_named(apple, folder):
+    path = min((apple / FIRST / folder).iterdir())
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(UnreadableFile, match=f"{folder}/frame000001"):
+        loader.Loader(build(apple), co3d(**SMALL)).sample(0)
+
+
 def test_unreadable_annotations(apple, monkeypatch):
     path = apple / "frame_annotations.jgz"
     with monkeypatch.context() as patch:
