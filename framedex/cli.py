@@ -43,7 +43,7 @@ def _framedex(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command and exit. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
     try:
-        with _warnings_on_stderr():
+        with _log_on_stderr():
             app(arguments, prog_name="framedex")
     except Exception as error:
         from indexer import FramedexError
@@ -54,16 +54,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tell(f"{record.levelname.capitalize()}: {self.format(record)}")
+        prefix = "" if record.levelno == logging.INFO else f"{record.levelname.capitalize()}: "
+        tell(prefix + self.format(record))
 
 
 @contextmanager
-def _warnings_on_stderr() -> Iterator[None]:
-    log, handler = logging.getLogger("framedex"), _Warnings(logging.WARNING)
+def _log_on_stderr() -> Iterator[None]:
+    log, handler = logging.getLogger("framedex"), _Messages()
+    level = log.level
     log.addHandler(handler)
+    log.setLevel(logging.INFO)
     try:
         yield
     finally:
+        log.setLevel(level)
         log.removeHandler(handler)

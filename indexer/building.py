@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -11,53 +12,112 @@ from indexer.attaching import CANDIDATES, attach
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.parallel import worker_count
-from indexer.readers import locate
+from indexer.readers import Located, locate
 from indexer.reading import read_dataset
+from indexer.refreshing import is_up_to_date, recorded_source
 from indexer.source import Source
-from indexer.store.generations import next_generation
+from indexer.store.generations import Draft, next_generation, prune_generations
+from indexer.store.manifest import Dataset
 
 SourceLike = str | Path | Source
+Request = tuple[Located, list[str]]  # a source, and the splits wanted from it
 
 _log = logging.getLogger("framedex")
 
 
 def build(
     path: str | Path,
-    sources: SourceLike | Iterable[SourceLike],
+    sources: SourceLike | Iterable[SourceLike] | None = None,
     *,
     splits: str | Iterable[str] = (),
+    force: bool = False,
+    remove: str | Iterable[str] = (),
+    prune: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> Index:
     """Add the sources to the index at `path`, or refresh them, and leave its other datasets as they are.
 
-    A source is a `Source`, a path, or a string such as "lasot:/data/lasot" or "mine=lasot:/data/mine".
+    A source is a `Source`, a path, a DataFrame, or a string such as "lasot:/data/lasot" or "mine=lasot:/data/mine".
     `splits` keeps only those splits or lists. A faulty sequence becomes a row in `problems`. A source with
     nothing readable raises `FramedexError`, and the index stays as it was.
+
+    A dataset whose files and options are unchanged is not read again, unless `force` is set. `remove` takes
+    datasets out, and `prune` then deletes the old generations. With neither and no sources, all are refreshed.
     """
-    located = [locate(source) for source in ([sources] if isinstance(sources, SourceLike) else sources)]
+    path, wanted, removed = Path(path), _as_list(splits), _as_list(remove)
+    if sources is not None:
+        requests = _requested([sources] if isinstance(sources, SourceLike) else list(sources), wanted)
+    elif wanted:
+        raise FramedexError("Splits choose from a source. Give the source too.")
+    else:
+        recorded = Index(path).manifest  # It has to exist.
+        requests = [] if removed or prune else _recorded(recorded)
+
+    if requests or removed:
+        with next_generation(path) as draft:
+            _remove(draft, removed)
+            has_read = _read(draft, requests, force, worker_count(workers), progress)
+            if not draft.datasets:
+                raise FramedexError(f"{path}: an index needs at least one dataset. To be rid of it, delete its folder.")
+            draft.is_wanted = has_read or bool(removed)
+    if prune:
+        _log.info("Old generations deleted: %d.", prune_generations(path))
+    index = Index(path)
+    _warn_of_unused_splits(index, [source.name for source, _ in requests if source.format != CANDIDATES], wanted)
+    return index
+
+
+def _as_list(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+
+
+def _requested(sources: list[SourceLike], splits: list[str]) -> list[Request]:
+    located = [locate(source) for source in sources]
     if not located:
         raise FramedexError("There is nothing to index. Give at least one source.")
-    attached = [source for source in located if source.format == CANDIDATES]
-    located = [source for source in located if source.format != CANDIDATES]
-    for name, count in Counter(source.name for source in located).items():
+    names = Counter(source.name for source in located if source.format != CANDIDATES)
+    for name, count in names.items():
         if count > 1:
             raise FramedexError(f"{count} sources are named {name}. Name each one, as NAME=FORMAT:PATH.")
-    if splits and not located:
-        raise FramedexError("Candidates follow their LaSOT dataset's sequences. Give the splits when you build that.")
-    wanted = [splits] if isinstance(splits, str) else list(splits)
+    if not names and (splits or any(source.lists for source in located)):
+        raise FramedexError("Candidates follow their LaSOT dataset. Give splits and lists when you build that.")
+    return [(replace(source, lists={}) if source.format == CANDIDATES else source, splits) for source in located]
 
-    with next_generation(Path(path)) as draft:
-        before = dict(draft.datasets)
-        for source in located:
-            if (old := draft.datasets.get(source.name)) and old.root != str(source.root):
-                _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
-            draft.drop(source.name)
-            draft.datasets[source.name] = read_dataset(source, wanted, draft.folder, worker_count(workers), progress)
-        attach(draft, attached, before)
-    index = Index(path)
-    _warn_of_unused_splits(index, [source.name for source in located], wanted)
-    return index
+
+def _recorded(datasets: dict[str, Dataset]) -> list[Request]:
+    requests = []
+    for name, dataset in datasets.items():
+        if dataset.options.get("in_memory"):
+            _log.info("%s came from a DataFrame, and stays as it is.", name)
+        else:
+            source, splits = recorded_source(name, dataset)
+            requests.append((locate(source), splits))
+    return requests
+
+
+def _remove(draft: Draft, names: list[str]) -> None:
+    for name in names:
+        if name not in draft.datasets:
+            raise FramedexError(f"There is no dataset {name!r} to remove. The index has: {', '.join(draft.datasets)}.")
+        draft.drop(name)
+
+
+def _read(draft: Draft, requests: list[Request], force: bool, workers: int, progress: bool) -> bool:
+    """Returns whether anything was read."""
+    before, attached = dict(draft.datasets), [source for source, _ in requests if source.format == CANDIDATES]
+    has_read = bool(attached)
+    for source, splits in (request for request in requests if request[0].format != CANDIDATES):
+        old = before.get(source.name)
+        if old and not force and is_up_to_date(draft.folder, old, source, splits):
+            _log.info("%s is unchanged.", source.name)
+            continue
+        if old and old.root != str(source.root):
+            _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
+        draft.drop(source.name)
+        draft.datasets[source.name], has_read = read_dataset(source, splits, draft.folder, workers, progress), True
+    attach(draft, attached, before)
+    return has_read
 
 
 def _warn_of_unused_splits(index: Index, datasets: list[str], wanted: list[str]) -> None:

@@ -40,6 +40,12 @@ class Files:
         self.inputs: list[Input] = []
         self._listings: dict[str, dict[str, bool]] = {}
 
+    def beyond(self) -> "Files":
+        """The whole file system, for paths that the user gave. What it reads and reports counts as this one's."""
+        outside = Files(Path("/"), self.sequence)
+        outside.problems, outside.inputs = self.problems, self.inputs
+        return outside
+
     def listing(self, folder: str = "") -> dict[str, bool]:
         """Each entry's name, in order, and whether it is a folder. A missing folder is empty."""
         if folder not in self._listings:
@@ -118,6 +124,7 @@ class Files:
         """Record an input. `status` is from before it was read, so that a change meanwhile shows too."""
         size, modified_ns = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
         checksum = None if content is None else zlib.crc32(content)
+        path = f"/{path}" if self.root == Path("/") else path
         self.inputs.append(Input(self.sequence, path, kind, size, modified_ns, checksum))
 
     def _read(self, path: str, limit: int, span: tuple[int, int] | None = None) -> bytes:

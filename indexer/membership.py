@@ -29,10 +29,12 @@ class Membership:
         return not self.wanted or not self.wanted.isdisjoint((split, *lists))
 
 
-def read_user_list(path: Path, numbered: Callable[[], list[str]] | None) -> frozenset[str]:
+def read_user_list(
+    path: Path, numbered: Callable[[], list[str]] | None = None, files: Files | None = None
+) -> frozenset[str]:
     """A file of sequence names, or of 0-based positions in `numbered()` where the format has such an order."""
     try:
-        entries = read_names(Files(path.parent), path.name)
+        entries = read_names((files or Files(path.parent)).beyond(), str(path.resolve()).lstrip("/"))
     except UnreadableFile as error:
         raise FramedexError(f"{path}: {error.reason}") from None
     if numbered is None or not all(entry.isdecimal() and len(entry) < 10 for entry in entries):

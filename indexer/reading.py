@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from indexer.parallel import map_in_order
 from indexer.progress import progress_bar
 from indexer.readers import Located, root_advice
 from indexer.records import Job, Part, Sequence
+from indexer.refreshing import recorded_options
 from indexer.store.manifest import Dataset
 from indexer.store.writer import DatasetWriter, content_digest
 
@@ -55,19 +57,17 @@ def read_dataset(source: Located, splits: list[str], generation: Path, workers: 
         records = _records(source.name, [files])
         tally.add(records)
         writer.add(records)
-    options = {
-        **source.options,
-        "lists": {name: str(path) for name, path in source.lists.items()},
-        "splits": splits,
-    }
-    digest = content_digest(generation, source.name)
-    return Dataset(source.format, str(source.root), options, tally.fingerprint.hexdigest()[:32], digest)
+    fingerprint, digest = tally.fingerprint.hexdigest()[:32], content_digest(generation, source.name)
+    options = recorded_options(source, splits)
+    return Dataset(source.format, str(source.root), options, fingerprint, digest, version("framedex"))
 
 
 def _membership(source: Located, files: Files, splits: list[str]) -> Membership:
     order = getattr(source.reader, "numbered_sequences", None)
     numbered = partial(order, files) if order else None
-    return Membership({name: read_user_list(path, numbered) for name, path in source.lists.items()}, frozenset(splits))
+    return Membership(
+        {name: read_user_list(path, numbered, files) for name, path in source.lists.items()}, frozenset(splits)
+    )
 
 
 def _scan(source: Located, files: Files, membership: Membership) -> list[Job | Part]:

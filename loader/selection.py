@@ -169,7 +169,7 @@ def _leave_out(
 
 def _listed(entries: Names | Path) -> list[str]:
     if isinstance(entries, Path) or (isinstance(entries, str) and Path(entries).is_file()):
-        return sorted(read_user_list(Path(entries), None))
+        return sorted(read_user_list(Path(entries)))
     return _as_list(entries)
 
 

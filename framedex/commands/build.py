@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 def build(
     path: IndexPath,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE", help="PATH, FORMAT:PATH or NAME=FORMAT:PATH.")],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="PATH, FORMAT:PATH or NAME=FORMAT:PATH. Without any, refresh all."),
+    ] = None,
     splits: Annotated[
         list[str] | None, typer.Option("--split", metavar="NAME...", help="Read only these splits or lists.")
     ] = None,
@@ -26,21 +29,38 @@ def build(
     options: Annotated[
         list[str] | None, typer.Option("--option", metavar="[DATASET:]KEY=VALUE", help="Set an option of a format.")
     ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Read the datasets even if they are unchanged.")] = False,
+    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Take a dataset out of the index.")] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete old generations. Nothing may be reading them.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if these datasets have any problem.")] = False,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Processes to read with; by default, one per core.")
     ] = None,
 ) -> None:
-    """Add datasets to an index, or refresh them."""
+    """Add datasets to an index, refresh them or remove them."""
     import indexer
     from framedex.sources import sources_from
     from indexer import summary
     from indexer.attaching import CANDIDATES, receiver
 
-    named = sources_from(sources, lists or (), options or ())
-    index = indexer.build(path, named, splits=splits or (), workers=workers, progress=True)
+    named = sources_from(sources or (), lists or (), options or ())
+    if not named and (lists or options):
+        raise typer.BadParameter("--list and --option need a SOURCE")
+    index = indexer.build(
+        path,
+        named or None,
+        splits=splits or (),
+        force=force,
+        remove=remove or (),
+        prune=prune,
+        workers=workers,
+        progress=True,
+    )
     attached = [receiver(each.name, each.options, index.manifest) for each in named if each.format == CANDIDATES]
     built = list(dict.fromkeys([each.name for each in named if each.name and each.format != CANDIDATES] + attached))
+    built = built or index.datasets
     for name in built:
         _show_counts(summary.counts(index, name))
         if found := len(index.table(CANDIDATES, name).select("frame").collect()):

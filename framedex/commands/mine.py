@@ -1,15 +1,12 @@
 """`framedex mine`."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from framedex.arguments import IndexPath
-from framedex.terminal import counted, show, tell
+from framedex.terminal import counted, show
 
 if TYPE_CHECKING:
     from indexer import Index
@@ -47,19 +44,18 @@ def mine(
 
     limit = _limit(per_track)
     options: dict[str, Any] = {"datasets": datasets or (), "features": features, "device": device, "progress": True}
-    with _notes_on_stderr():
-        if original is None:
-            options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers}
-            options |= {"per_track": limit} if limit else {}
-            index = indexer.mine(path, splits=splits or (), **options)
-        else:
-            from indexer.mining.importing import import_original
+    if original is None:
+        options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers}
+        options |= {"per_track": limit} if limit else {}
+        index = indexer.mine(path, splits=splits or (), **options)
+    else:
+        from indexer.mining.importing import import_original
 
-            if embedder or embeddings or len(splits or ()) > 1:
-                mistake = "it brings its own embeddings, and takes one --split at most"
-                raise typer.BadParameter(mistake, param_hint="--import")
-            options |= {"per_track": None if limit == "all" else limit, "split": splits[0] if splits else None}
-            index = import_original(indexer.open(path), original, **options)
+        if embedder or embeddings or len(splits or ()) > 1:
+            mistake = "it brings its own embeddings, and takes one --split at most"
+            raise typer.BadParameter(mistake, param_hint="--import")
+        options |= {"per_track": None if limit == "all" else limit, "split": splits[0] if splits else None}
+        index = import_original(indexer.open(path), original, **options)
     _show_counts(index)
 
 
@@ -69,26 +65,6 @@ def _limit(per_track: str | None) -> int | str | None:
     if not per_track.isdecimal() or not 0 < int(per_track) < 2**31:
         raise typer.BadParameter(f"give a number from 1, or all, not {per_track!r}", param_hint="--per-track")
     return int(per_track)
-
-
-@contextmanager
-def _notes_on_stderr() -> Iterator[None]:
-    """The library says what it is about to do at the level INFO."""
-    log = logging.getLogger("framedex")
-    notes, level = _Notes(), log.level
-    log.addHandler(notes)
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-        log.removeHandler(notes)
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno == logging.INFO:
-            tell(self.format(record))
 
 
 def _show_counts(index: "Index") -> None:

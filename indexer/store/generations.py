@@ -31,6 +31,7 @@ class Draft:
 
     def __init__(self, folder: Path, previous: Path | None) -> None:
         self.folder, self.previous = folder, previous
+        self.is_wanted = True  # A writer that finds nothing to do turns this off.
         self.datasets: dict[str, Dataset] = read_manifest(previous) if previous else {}
         if previous:
             shutil.copytree(previous, folder, copy_function=link_or_copy, ignore=_only_the_manifest)
@@ -55,8 +56,9 @@ def next_generation(index: Path) -> Iterator[Draft]:
             try:
                 draft = Draft(folder, current_generation(index) if (index / _CURRENT).exists() else None)
                 yield draft
-                write_manifest(folder, draft.datasets)
-                _publish(index, folder)
+                if draft.is_wanted:
+                    write_manifest(folder, draft.datasets)
+                    _publish(index, folder)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
@@ -64,6 +66,23 @@ def next_generation(index: Path) -> Iterator[Draft]:
             f"{index}: the index cannot be written ({error}). Free some space or mend the permissions, "
             "then try again. Whatever the index held is unchanged."
         ) from error
+
+
+def prune_generations(index: Path) -> int:
+    """Delete every generation but the current one, and return how many there were."""
+    current_generation(index)
+    with _locked(index):
+        old = [path for path in _numbered(index / _GENERATIONS) if not path.samefile(current_generation(index))]
+        for path in old:
+            try:
+                shutil.rmtree(path)
+            except OSError as error:
+                raise FramedexError(f"{path}: it cannot be deleted ({error}). Stop whatever reads it.") from error
+    return len(old)
+
+
+def _numbered(generations: Path) -> list[Path]:
+    return [path for path in generations.iterdir() if path.name.isdecimal()]
 
 
 @contextmanager
@@ -86,7 +105,7 @@ def _locked(index: Path) -> Iterator[None]:
 def _publish(index: Path, draft: Path) -> None:
     for path in (*draft.rglob("*"), draft):
         _flush(path)
-    numbers = [int(path.name) for path in draft.parent.iterdir() if path.name.isdecimal()]
+    numbers = [int(path.name) for path in _numbered(draft.parent)]
     generation = draft.rename(draft.with_name(f"{max(numbers, default=0) + 1:06d}"))
     _flush(generation.parent)
     for path in generation.iterdir():

@@ -15,7 +15,7 @@ MANIFEST = "manifest.json"
 class Dataset:
     """`fingerprint` stands for the annotation files that were read, and `digest` for the tables they gave.
 
-    `attachments` maps a table to the file outside the dataset that filled it.
+    `built_with` is framedex's version. `attachments` maps a table to the file outside the dataset that filled it.
     """
 
     format: str
@@ -23,6 +23,7 @@ class Dataset:
     options: dict[str, Any]
     fingerprint: str
     digest: str
+    built_with: str
     attachments: dict[str, str] = field(default_factory=dict)
 
 

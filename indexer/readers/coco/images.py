@@ -24,8 +24,7 @@ class ImageFinder:
         if not folder.is_dir():
             raise FramedexError(f"{folder}: there is no such folder. Give the option images relative to {files.root}.")
         if not folder.is_relative_to(files.root):
-            self._files, self._prefix = Files(Path("/")), "/"
-            self._files.problems = files.problems
+            self._files, self._prefix = files.beyond(), "/"
         self._stated = "/".join(folder.relative_to(self._files.root).parts)
 
     def folder(self, path: str, split: str | None, names: list[str]) -> str:

@@ -56,12 +56,11 @@ def _from_stated_file(files: Files, stated: str, images: list[str], classes: lis
         raise FramedexError(f"{file}: there is no such file. Give the option labels relative to {files.root}.")
     if not images:
         raise FramedexError(f"{file}: no images lie directly in val, so it labels nothing. Drop the option labels.")
-    source = files if file.is_relative_to(files.root) else Files(file.parent)
-    source.problems = files.problems
+    source = files if file.is_relative_to(files.root) else files.beyond()
     try:
         return _from_file(source, file.relative_to(source.root).as_posix(), images, classes)
     except UnreadableFile as error:
-        raise FramedexError(f"{source.root}/{error}") from None
+        raise FramedexError(f"{str(source.root).rstrip('/')}/{error}") from None
 
 
 def _from_file(files: Files, path: str, images: list[str], classes: list[str]) -> Labelling:
