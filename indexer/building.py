@@ -1,6 +1,7 @@
 """`indexer.build`."""
 
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,6 +12,7 @@ import polars as pl
 from indexer.attaching import CANDIDATES, attach
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.packing.pack import lookup_path, shard_folder
 from indexer.parallel import worker_count
 from indexer.readers import Located, locate
 from indexer.reading import read_dataset
@@ -19,7 +21,7 @@ from indexer.source import Source
 from indexer.store.generations import Draft, next_generation, prune_generations
 from indexer.store.manifest import Dataset
 
-SourceLike = str | Path | Source
+SourceLike = str | Path | Source | pl.DataFrame
 Request = tuple[Located, list[str]]  # a source, and the splits wanted from it
 
 _log = logging.getLogger("framedex")
@@ -101,6 +103,7 @@ def _remove(draft: Draft, names: list[str]) -> None:
         if name not in draft.datasets:
             raise FramedexError(f"There is no dataset {name!r} to remove. The index has: {', '.join(draft.datasets)}.")
         draft.drop(name)
+        shutil.rmtree(shard_folder(draft.folder, name), ignore_errors=True)
 
 
 def _read(draft: Draft, requests: list[Request], force: bool, workers: int, progress: bool) -> bool:
@@ -114,6 +117,8 @@ def _read(draft: Draft, requests: list[Request], force: bool, workers: int, prog
             continue
         if old and old.root != str(source.root):
             _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
+        if lookup_path(draft.folder, source.name).exists():
+            _log.warning("%s reads loose files until `framedex pack` has copied whatever changed.", source.name)
         draft.drop(source.name)
         draft.datasets[source.name], has_read = read_dataset(source, splits, draft.folder, workers, progress), True
     attach(draft, attached, before)

@@ -7,8 +7,11 @@ import struct
 import time
 import zipfile
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 from indexer import limits
+from indexer.effort import effort
 from indexer.errors import FramedexError, UnreadableFile
 
 _RETRY_DELAYS_S = (0.05, 0.25, 1.0)
@@ -19,11 +22,16 @@ _ZIP_CRC_FOLLOWS_DATA = 8
 
 
 def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> bytes:
-    """The whole file, or its `span` of (offset, length). A passing I/O error is tried again."""
+    """The whole file, or its `span` of (offset, length)."""
+    return retrying(_read_once, path, limit, span)
+
+
+def retrying(read: Callable[..., bytes], path: str, *arguments: Any) -> bytes:
+    """`read(path, *arguments)`. A passing I/O error is tried again, and a lasting one is an `UnreadableFile`."""
     delays = iter(_RETRY_DELAYS_S)
     while True:
         try:
-            return _read_once(path, limit, span)
+            return read(path, *arguments)
         except OSError as error:
             if error.errno in _MISSING:
                 raise UnreadableFile(path, "missing_file", "the file is missing; restore it") from None
@@ -35,8 +43,27 @@ def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> 
             time.sleep(delay)
 
 
-def _read_once(path: str, limit: int, span: tuple[int, int] | None) -> bytes:
+def open_file(path: str) -> int:
+    start = time.perf_counter()
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Opening a pipe would otherwise block.
+    effort.reading_s += time.perf_counter() - start
+    effort.files_opened += 1
+    return descriptor
+
+
+def read_span(descriptor: int, offset: int, length: int) -> bytes:
+    """Shorter only where the file ends."""
+    start = time.perf_counter()
+    data = os.pread(descriptor, length, offset)
+    while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
+        data += more
+    effort.reading_s += time.perf_counter() - start
+    effort.bytes_read += len(data)
+    return data
+
+
+def _read_once(path: str, limit: int, span: tuple[int, int] | None) -> bytes:
+    descriptor = open_file(path)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -44,12 +71,14 @@ def _read_once(path: str, limit: int, span: tuple[int, int] | None) -> bytes:
         offset, length = span or (0, status.st_size)
         if length > limit:
             raise UnreadableFile(path, "over_limit", f"{length:,} bytes is past the limit of {limit:,}")
-        data = os.pread(descriptor, length, offset)
-        while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
-            data += more
-        return data
+        return read_span(descriptor, offset, length)
     finally:
         os.close(descriptor)
+
+
+def archive_of(path: str) -> str:
+    """The zip file of a path `<name>.zip/<member>`."""
+    return path[: path.lower().rindex(".zip/") + len(".zip")]
 
 
 def read_zip_member(path: str, span: tuple[int, int]) -> bytes:
@@ -57,10 +86,10 @@ def read_zip_member(path: str, span: tuple[int, int]) -> bytes:
 
     `zipfile` would parse the archive's whole directory for every frame.
     """
-    cut = path.lower().rindex(".zip/") + len(".zip")
-    record = read_file(path[:cut], limit=limits.BYTES_PER_IMAGE, span=span)
+    archive = archive_of(path)
+    record = read_file(archive, limit=limits.BYTES_PER_IMAGE, span=span)
     try:
-        return _unzip(record, path[cut + 1 :])
+        return _unzip(record, path[len(archive) + 1 :])
     except (ValueError, struct.error, zlib.error) as error:
         remedy = "fetch the zip again if it is damaged, then run `framedex build`"
         raise UnreadableFile(path, "damaged_file", f"{error}; {remedy}") from None

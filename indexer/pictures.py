@@ -1,6 +1,9 @@
 """Decoding image files: whole or not at all, whatever their name says they are."""
 
 import io
+import math
+import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -9,12 +12,16 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from indexer import jpeg, limits
+from indexer.effort import effort
 from indexer.errors import UnreadableFile
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
 Region = tuple[int, int, int, int]  # left, top, right, bottom
+Scratch = Callable[[int], np.ndarray]
 
-_SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
+SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
+_TALLEST_BLOCK = 32
+_UNREAD_ROWS = re.compile(r"extraneous bytes before marker 0xd9")
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
 _FOUR_CHANNELS = ("CMYK", "YCCK")
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -25,6 +32,7 @@ _LOST_PIXELS = ("premature end", "bad huffman", "bad arithmetic", "instead of rs
 @contextmanager
 def open_image(data: bytes, path: str) -> Iterator[Image.Image]:
     """The image in Pillow, with any damage found inside the block reported against `path`."""
+    start = time.perf_counter()
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             _check_size(*image.size, path)
@@ -32,9 +40,11 @@ def open_image(data: bytes, path: str) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise UnreadableFile(path, "over_limit", f"the image is past {limits.PIXELS_PER_IMAGE:,} pixels") from None
     except UnidentifiedImageError:
-        raise _damaged(path, "it is not an image" if data else "the file is empty") from None
+        raise damaged(path, "it is not an image" if data else "the file is empty") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise _damaged(path, str(error)) from None
+        raise damaged(path, str(error)) from None
+    finally:
+        effort.decoding_s += time.perf_counter() - start
 
 
 class Picture:
@@ -45,18 +55,18 @@ class Picture:
 
     def __init__(self, data: bytes, path: str, stated_size: tuple[int, int] | None = None) -> None:
         self.data, self.path = data, path
-        self._is_plain_jpeg = self._is_turned = False
+        self.is_plain_jpeg = self._is_turned = False
         with suppress(ValueError):  # Pillow gets every other file, and names the fault if there is one.
             self.height, self.width, colours, _ = simplejpeg.decode_jpeg_header(data)
-            self._is_plain_jpeg = colours not in _FOUR_CHANNELS
-        if not self._is_plain_jpeg:
+            self.is_plain_jpeg = colours not in _FOUR_CHANNELS
+        if not self.is_plain_jpeg:
             with open_image(data, path) as image:
                 self.width, self.height = image.size
         _check_size(self.width, self.height, path)
         if stated_size == (self.height, self.width) != (self.width, self.height):
             self._is_turned = self.orientation() in _QUARTER_TURNS
         if self._is_turned:
-            self.width, self.height, self._is_plain_jpeg = self.height, self.width, False
+            self.width, self.height, self.is_plain_jpeg = self.height, self.width, False
 
     def orientation(self) -> int:
         """The EXIF orientation, which is 1 for an upright image."""
@@ -65,17 +75,12 @@ class Picture:
 
     def coarsest_step(self, most: float) -> int:
         """The largest `step`, up to `most`, that `decode` takes for this picture."""
-        if not self._is_plain_jpeg or min(self.width, self.height) < _SMALLEST_REDUCED:
+        if not self.is_plain_jpeg or min(self.width, self.height) < SMALLEST_REDUCED:
             return 1
         return next((step for step in (8, 4, 2) if step <= most), 1)
 
     def decode(
-        self,
-        region: Region | None = None,
-        *,
-        step: int = 1,
-        grey: bool = False,
-        scratch: Callable[[int], np.ndarray] | None = None,
+        self, region: Region | None = None, *, step: int = 1, grey: bool = False, scratch: Scratch | None = None
     ) -> np.ndarray:
         """The pixels: uint8 (height, width, 3) in RGB, or with one channel if `grey`.
 
@@ -83,15 +88,31 @@ class Picture:
         right and bottom edges. `scratch(bytes)` may supply the memory.
         """
         left, top, right, bottom = region or (0, 0, self.width, self.height)
-        return self._decode_whole(step, grey, scratch)[top:bottom, left:right]
+        pixels = self._decode_top((bottom + 2) * step, step, grey, scratch)
+        return (self._decode_whole(step, grey, scratch) if pixels is None else pixels)[top:bottom, left:right]
 
-    def _decode_whole(self, step: int, grey: bool, scratch: Callable[[int], np.ndarray] | None) -> np.ndarray:
-        if self._is_plain_jpeg:
-            height, width = -(-self.height // step), -(-self.width // step)
-            buffer = scratch(height * width * (1 if grey else 3)) if scratch else None
-            least = {"min_height": height, "min_width": width} if step > 1 else {}
+    def _decode_top(self, rows: int, step: int, grey: bool, scratch: Scratch | None) -> np.ndarray | None:
+        """At least the first `rows`, by telling libjpeg that the picture ends there. None if that does not work."""
+        height = rows + -rows % _TALLEST_BLOCK
+        if not self.is_plain_jpeg or height >= self.height:
+            return None
+        frame = jpeg.frame_header(self.data)
+        if not frame.is_sequential or frame.has_restarts:
+            return None
+        shortened = bytearray(self.data)
+        shortened[frame.size_at : frame.size_at + 2] = height.to_bytes(2)
+        shape = height // step, -(-self.width // step), 1 if grey else 3
+        buffer = (scratch or _fresh)(math.prod(shape))
+        try:
+            return decode_jpeg(shortened, self.width, height, step, grey, lambda _: buffer)
+        except ValueError as error:
+            # libjpeg gives its first complaint, and can only make this one after it has written the last row.
+            return buffer.reshape(shape) if _UNREAD_ROWS.search(str(error)) else None
+
+    def _decode_whole(self, step: int, grey: bool, scratch: Scratch | None) -> np.ndarray:
+        if self.is_plain_jpeg:
             with suppress(ValueError):
-                return simplejpeg.decode_jpeg(self.data, "GRAY" if grey else "RGB", buffer=buffer, **least)
+                return decode_jpeg(self.data, self.width, self.height, step, grey, scratch)
         if self.data.startswith(jpeg.START):
             self._check_nothing_is_lost()
         with open_image(self.data, self.path) as image:
@@ -106,7 +127,27 @@ class Picture:
             simplejpeg.decode_jpeg(bare, "CMYK" if has_four_channels else "GRAY")
         except ValueError as error:
             if any(words in str(error).lower() for words in _LOST_PIXELS):
-                raise _damaged(self.path, str(error)) from None
+                raise damaged(self.path, str(error)) from None
+
+
+def decode_jpeg(
+    data: bytes | bytearray, width: int, height: int, step: int, grey: bool, scratch: Scratch | None
+) -> np.ndarray:
+    """libjpeg's pixels at 1 / `step` of the size. Any complaint of libjpeg's raises ValueError."""
+    height, width = -(-height // step), -(-width // step)
+    buffer = scratch(height * width * (1 if grey else 3)) if scratch else None
+    least_height, least_width = (height, width) if step > 1 else (0, 0)
+    start = time.perf_counter()
+    try:
+        return simplejpeg.decode_jpeg(
+            data, "GRAY" if grey else "RGB", min_height=least_height, min_width=least_width, buffer=buffer
+        )
+    finally:
+        effort.decoding_s += time.perf_counter() - start
+
+
+def _fresh(size: int) -> np.ndarray:
+    return np.empty(size, np.uint8)
 
 
 def _to_array(image: Image.Image, grey: bool) -> np.ndarray:
@@ -122,5 +163,5 @@ def _check_size(width: int, height: int, path: str) -> None:
         raise UnreadableFile(path, "over_limit", reason)
 
 
-def _damaged(path: str, cause: str) -> UnreadableFile:
+def damaged(path: str, cause: str) -> UnreadableFile:
     return UnreadableFile(path, "damaged_file", f"the image cannot be decoded ({cause}); fetch it again")

@@ -113,6 +113,7 @@ TABLES: dict[str, pa.Schema] = {
     "eval_batches": _table(
         name=_text, batch=_count, slot=_count, frame=_count, number=_large, image=_text, num_entries=_count
     ),
+    "packed": _table(path=_text, file=_text, offset=_large, length=_large, head=_large),
     "problems": _table(path=_text, line=_large, kind=_text, severity=_text, message=_text),
     "inputs": _table(path=_text, kind=_text, size=_large, modified_ns=_large, checksum=_large),
 }
@@ -120,8 +121,8 @@ TABLES: dict[str, pa.Schema] = {
 # The values of `frame_state` and `subseq_state` in `candidates`.
 FRAME_STATES, SUBSEQ_STATES = ("H", "G", "K", "J"), ("HH", "HK", "HG")
 
-# Tables that describe the build rather than the data, and so stay out of a dataset's content digest.
-BUILD_RECORDS = ("problems", "inputs")
+# Tables that describe the index rather than the data, and so stay out of a dataset's content digest.
+BUILD_RECORDS = ("packed", "problems", "inputs")
 
 # A slot is one frame of one track, from its first frame to its last without gaps. That makes finding a
 # track's box in a frame an addition, and a range of frames a range of slots.

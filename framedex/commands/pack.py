@@ -1,0 +1,29 @@
+"""`framedex pack`."""
+
+from typing import Annotated
+
+import typer
+
+from framedex.arguments import IndexPath
+from framedex.terminal import counted, show
+
+
+def pack(
+    path: IndexPath,
+    datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Pack only these datasets.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Processes to pack with; by default, one per core.")
+    ] = None,
+) -> None:
+    """Copy the images into a few large files, from which a crop decodes only its own blocks."""
+    from rich.filesize import decimal
+
+    import indexer
+
+    index = indexer.pack(path, datasets=datasets or (), workers=workers, progress=True)
+    for name in datasets or index.datasets:
+        rows = index.table("packed", name).select("file", "length", "head").collect()
+        show(
+            f"{name}: {counted(len(rows), 'file')} in {counted(rows['file'].n_unique(), 'shard')} of "
+            f"{decimal(int(rows['length'].sum()))} in all, {(rows['head'] == 0).sum():,} stored as they are"
+        )

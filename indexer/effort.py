@@ -1,0 +1,13 @@
+"""What the current thread has spent on files. Whoever wants to know compares two readings."""
+
+import threading
+
+
+class _Effort(threading.local):
+    reading_s = 0.0
+    decoding_s = 0.0
+    bytes_read = 0
+    files_opened = 0
+
+
+effort = _Effort()

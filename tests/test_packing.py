@@ -1,0 +1,181 @@
+import io
+import pickle
+import shutil
+import subprocess
+import tempfile
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+import indexer
+import loader
+from framedex.cli import main
+from loader import recipes
+from tests.batches import assert_same, by_sample
+from tests.datasets import box_lines, write_davis, write_image, write_lasot, write_text
+
+pytestmark = pytest.mark.skipif(not shutil.which("jpegtran"), reason="needs jpegtran")
+
+SMALL = {"reference_size": 24, "target_size": 40, "normalize": False}
+
+
+def load(index, recipe=None, samples=8, **options):
+    recipe = recipe or recipes.atom(min_frames=1, **SMALL)
+    return by_sample(loader.Loader(index, recipe, batch_size=4, samples=samples, workers=0, **options))
+
+
+def texture(size, seed):
+    random = np.random.default_rng(seed)
+    return Image.fromarray(random.integers(0, 256, (size[1], size[0], 3), np.uint8))
+
+
+@settings(max_examples=40)
+@given(
+    size=st.tuples(st.integers(1, 330), st.integers(1, 150)),
+    subsampling=st.sampled_from(["4:2:0", "4:2:2", "4:4:4", "grey"]),
+    progressive=st.booleans(),
+    seed=st.integers(0, 2**16),
+)
+def test_crops_from_a_pack_equal_those_from_loose_files(size, subsampling, progressive, seed):
+    random = np.random.default_rng(seed)
+    sides = np.ceil(2 ** random.uniform(0, 6.5, (6, 2)))
+    boxes = np.hstack([random.integers(1, np.add(size, 1), (6, 2)) - np.ceil(sides / 2), sides])
+    with tempfile.TemporaryDirectory() as folder:
+        root = write_lasot(Path(folder) / "lasot", {"cat-1": 6})
+        write_text(root / "cat/cat-1/groundtruth.txt", box_lines(boxes))
+        options = {"progressive": progressive} | ({} if subsampling == "grey" else {"subsampling": subsampling})
+        for path in (root / "cat/cat-1/img").iterdir():
+            texture(size, seed).convert("L" if subsampling == "grey" else "RGB").save(path, **options)
+        loose = indexer.build(Path(folder) / "index", root)
+        packed = indexer.pack(loose, workers=1)
+        assert (packed.table("packed").collect()["head"] > 0).all()
+        crops = {"reference_size": 6, "target_size": 48, "target_factor": 2, "p_grey": 0.3, "rotation": 10 * (seed % 2)}
+        for recipe in (recipes.atom(min_frames=1, normalize=False, **crops), recipes.siam_rcnn_eval()):
+            assert_same(load(packed, recipe, 16), load(loose, recipe, 16))
+
+
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
+def test_loose_crops_equal_those_of_a_whole_decode(tmp_path, subsampling):
+    """A loose JPEG is decoded only down to the window. The same pixels as a PNG are decoded whole."""
+    jpeg = io.BytesIO()
+    texture((90, 301), 0).save(jpeg, "JPEG", subsampling=subsampling)
+    indexes = []
+    for kind in ("JPEG", "PNG"):
+        root = write_lasot(tmp_path / kind, {"cat-1": 20})
+        for path in (root / "cat/cat-1/img").iterdir():
+            path.write_bytes(jpeg.getvalue()) if kind == "JPEG" else Image.open(jpeg).save(path, kind)
+        indexes.append(indexer.build(tmp_path / f"{kind}.index", root))
+    assert_same(*(load(index, recipes.atom(exact=True, p_grey=0, **SMALL), 40) for index in indexes))
+
+
+def test_a_packed_index_works_alone_with_masks_depth_and_zips(tmp_path):
+    data = tmp_path / "data"
+    write_davis(data / "davis", {"a": [{1: (5, 5, 20, 20)}] * 10})
+    shutil.copytree(Path(__file__).parent / "data/co3d/dataset", data / "co3d")
+    write_text(data / "net/TRAIN_0/anno/a_0.txt", "5,5,20,20\n")
+    (data / "net/TRAIN_0/zips").mkdir()
+    with zipfile.ZipFile(data / "net/TRAIN_0/zips/a_0.zip", "w") as archive:
+        archive.write(write_image(tmp_path / "0.jpg", box=(5, 5, 20, 20)), "0.jpg")
+    index = indexer.build(tmp_path / "index", list(data.iterdir()))
+    uses = {
+        "davis": recipes.lwl(**SMALL),
+        "co3d": recipes.co3d(image_height=32, image_width=32, load_point_clouds=True, subset_list="fewview_dev"),
+        "trackingnet": recipes.siam_rcnn(short_edge=48),
+    }
+    expected = {name: load(index, recipe, datasets=name) for name, recipe in uses.items()}
+    before = {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}
+
+    with pytest.raises(SystemExit, match="0"):
+        main(["pack", str(index.path)])
+    assert before == {path: path.read_bytes() for path in data.rglob("*") if path.is_file()}
+    shutil.rmtree(data)
+    copy = indexer.open(shutil.copytree(index.path, tmp_path / "elsewhere", symlinks=True))
+    shutil.rmtree(index.path)
+    for name, recipe in uses.items():
+        assert_same(load(copy, recipe, datasets=name), expected[name])
+    samples = loader.Samples(copy, uses["davis"], samples=1, datasets="davis")
+    assert pickle.loads(pickle.dumps(samples))[0]["target_masks"].equal(expected["davis"][0]["target_masks"])
+
+
+@pytest.fixture
+def root(tmp_path):
+    return write_lasot(tmp_path / "lasot", {"cat-1": 40, "cat-2": 40})
+
+
+@pytest.fixture
+def built(root, tmp_path):
+    return indexer.build(tmp_path / "index", root)
+
+
+def test_what_cannot_be_rewritten_is_stored_as_it_is(root, built, caplog):
+    first, second, third, fourth, fifth = sorted((root / "cat/cat-1/img").iterdir())[:5]
+    Image.open(first).convert("CMYK").save(first)
+    Image.open(second).copy().save(second, "PNG")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    write_image(third, (48, 64), exif=exif)
+    fourth.write_bytes(fourth.read_bytes()[:-40])
+    fifth.unlink()
+    packed = indexer.pack(built)
+    rows = packed.table("packed").filter(head=0).collect()
+    assert [
+        (built.path / file).read_bytes()[at : at + n] for file, at, n in rows["file", "offset", "length"].rows()
+    ] == [path.read_bytes() for path in (first, second, third, fourth)]
+    assert "00000005.jpg" in caplog.text
+    assert_same(*(load(index, recipes.siam_rcnn_eval(), on_error="skip") for index in (packed, built)))
+
+
+def test_packing_resumes_and_later_copies_only_what_changed(root, built, monkeypatch):
+    rewritten, run = [], subprocess.run
+
+    def counted(*arguments, **options):
+        rewritten.append(arguments)
+        if len(rewritten) == 70:
+            raise KeyboardInterrupt
+        return run(*arguments, **options)
+
+    monkeypatch.setattr("subprocess.run", counted)
+    with pytest.raises(KeyboardInterrupt):
+        indexer.pack(built, workers=1)
+    assert indexer.open(built.path).generation == built.generation
+    (built.path / "generations/packing/lasot/00001.pack").write_bytes(b"as a kill would leave it")
+    packed = indexer.pack(built.path, workers=1)
+    assert len(rewritten) - 70 == 80 - 64
+    assert_same(load(packed), load(built))
+
+    rewritten.clear()
+    write_image(root / "cat/cat-1/img/00000001.jpg", box=(0, 0, 64, 48))
+    loose = indexer.build(built.path)
+    assert loose.table("packed").collect().is_empty()
+    assert_same(*(load(index, recipes.siam_rcnn_eval()) for index in (indexer.pack(loose, workers=1), loose)))
+    assert len(rewritten) == 1
+
+
+def test_packing_does_not_stop_a_resume(built):
+    state = loader.Loader(built, recipes.dimp(), samples=8).state_dict() | {"epoch": 3}
+    resumed = loader.Loader(indexer.pack(built), recipes.dimp(), samples=8)
+    resumed.load_state_dict(state)
+    assert resumed.epoch == 3
+
+
+def test_a_cut_off_pack_is_named(built):
+    packed = indexer.pack(built)
+    (packed.generation / "packs/lasot/00000.pack").write_bytes(b"short")
+    with pytest.raises(indexer.UnreadableFile, match=r"00000\.pack.*cut off"):
+        load(packed)
+    assert_same(load(indexer.pack(packed)), load(built))
+
+
+def test_too_little_space_and_a_missing_tool_are_refused_first(built, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(indexer.FramedexError, match=r"needs about .* kB, and 1.0 kB is free"):
+        indexer.pack(built)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(indexer.FramedexError, match="libjpeg-turbo-progs"):
+        indexer.pack(built)
