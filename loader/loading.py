@@ -16,6 +16,7 @@ import torch.distributed
 from indexer import FramedexError, Index
 from loader.arguments import check_whole
 from loader.batching import Batch
+from loader.counters import Counters, Stopwatch
 from loader.device import Uploader
 from loader.epochs import Cursor, GivenSteps, Steps
 from loader.memory import Memory
@@ -33,7 +34,7 @@ class Loader:
     """Batches of a recipe's samples, as dicts of tensors on `device`.
 
     A sample depends only on the tables, the settings, the epoch and its number: never on `batch_size`, `workers`
-    or `world_size`.
+    or `world_size`. `counters` says where its time has gone.
 
     Args:
         batch_size: Samples per batch, on each rank.
@@ -77,7 +78,7 @@ class Loader:
         self._device, self._rank, self._world_size = torch.device(device), rank, world_size
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
-        self._skips, self._scratch = SkipCounter(max_skipped), Memory()
+        self.counters, self._skips, self._scratch = Counters(), SkipCounter(max_skipped), Memory()
         self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
         self._settings = settings_of(index, self._pipeline)
 
@@ -110,11 +111,14 @@ class Loader:
         if not len(steps):
             self.sampler.advance(epoch, start, is_last=True)
         with closing(self._load(self._orders(epoch, steps))) as batches:
+            waiting = Stopwatch()
             for step, loaded in enumerate(batches):
                 self._skips.add(steps.size(step), loaded)
                 self.sampler.advance(epoch, steps.position_after(step), is_last=step == len(steps) - 1)
+                self.counters += loaded.counters + Counters(samples=steps.size(step), waiting_s=waiting.seconds)
                 if loaded.batch is not None:
                     yield self._uploader.hand_over(loaded.batch)
+                waiting = Stopwatch()
 
     def plan(self, n: int | None = None) -> pl.DataFrame:
         """The frames of the current epoch's first `n` samples, or of all, over all ranks. It reads no image."""
@@ -163,8 +167,9 @@ class Loader:
     def _orders(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[list[Order]]:
         per_plan = max(_SAMPLES_PER_PLAN // self.batch_size, 1)
         for first in range(0, len(steps), per_plan):
-            planned = range(len(steps))[first : first + per_plan]
+            planned, watch = range(len(steps))[first : first + per_plan], Stopwatch()
             orders = iter(self._pipeline.orders(epoch, steps.numbers(planned)))
+            self.counters += Counters(planning_s=watch.seconds)
             yield from (list(islice(orders, steps.size(step))) for step in planned)
 
     def _load(self, orders: Iterator[list[Order]]) -> Generator[Loaded, None, None]:
@@ -190,4 +195,6 @@ class Loader:
         return self._pipeline.load(orders, self._uploader.host_memory, self._scratch)
 
     def _upload(self, loaded: Loaded) -> Loaded:
-        return loaded if loaded.batch is None else Loaded(self._uploader.upload(loaded.batch), loaded.skipped)
+        watch = Stopwatch()
+        batch = None if loaded.batch is None else self._uploader.upload(loaded.batch)
+        return Loaded(batch, loaded.skipped, loaded.counters + Counters(device_s=watch.seconds))

@@ -13,6 +13,7 @@ from indexer import FramedexError, Index, UnreadableFile
 from loader.arguments import check_share, check_whole
 from loader.batching import Batch, allocate
 from loader.catalog import Catalog
+from loader.counters import Counters, Stopwatch
 from loader.draws import Draws
 from loader.memory import Memory
 from loader.plan import Plan
@@ -45,6 +46,7 @@ class Loaded:
 
     batch: Batch | None
     skipped: dict[int, UnreadableFile] = field(default_factory=dict)
+    counters: Counters = field(default_factory=Counters)
 
 
 class Pipeline:
@@ -99,7 +101,7 @@ class Pipeline:
 
     def load(self, orders: list[Order], memory: Memory, scratch: Memory) -> Loaded:
         """Make a batch. Damage shows only while painting, so it costs painting the batch again."""
-        loaded = Loaded(None)
+        loaded, watch = Loaded(None), Stopwatch()
         views = [view for order in orders for view in self._view(order, scratch, loaded)]
         while views and loaded.batch is None:
             loaded.batch, fillers = allocate([values for _, values in views], memory)
@@ -112,6 +114,7 @@ class Pipeline:
                     loaded.batch = None
                     intact += self._replace(order, fault, scratch, loaded)
             views = intact
+        loaded.counters = watch.as_loading()
         return loaded
 
     def _view(self, order: Order, scratch: Memory, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:

@@ -1,0 +1,57 @@
+"""Where a loader's time goes."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Self
+
+from indexer.effort import effort
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Totals over the batches handed over. Subtract two readings for the time between them.
+
+    Seconds are by the clock and summed over threads, so with several workers they exceed the time that passed.
+    `device_s` is uploading, normalising and targets. `waiting_s` is how long the training loop waited for batches.
+    """
+
+    samples: int = 0
+    planning_s: float = 0.0
+    reading_s: float = 0.0
+    decoding_s: float = 0.0
+    transforming_s: float = 0.0
+    device_s: float = 0.0
+    waiting_s: float = 0.0
+    bytes_read: int = 0
+    files_opened: int = 0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(**{name: value - getattr(other, name) for name, value in vars(self).items()})
+
+
+class Stopwatch:
+    """Measures the current thread from now on."""
+
+    def __init__(self) -> None:
+        self._start, self._before = time.perf_counter(), _thread_effort()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._start
+
+    def as_loading(self) -> Counters:
+        """Whatever was not reading or decoding counts as transforming."""
+        spent = _thread_effort() - self._before
+        return replace(spent, transforming_s=self.seconds - spent.reading_s - spent.decoding_s)
+
+
+def _thread_effort() -> Counters:
+    return Counters(
+        reading_s=effort.reading_s,
+        decoding_s=effort.decoding_s,
+        bytes_read=effort.bytes_read,
+        files_opened=effort.files_opened,
+    )

@@ -1,0 +1,32 @@
+import shutil
+
+import pytest
+
+import indexer
+import loader
+from tests.datasets import write_lasot
+
+
+def test_counters_add_up_what_was_read(index, small):
+    batches = loader.Loader(index, small, batch_size=4, samples=12)
+    list(batches)
+    first = batches.counters
+    frames = batches.plan().unique(["sample", "path"])
+    list(batches)
+    second = batches.counters - first
+    assert (first.samples, second.samples, second.files_opened) == (12, 12, len(frames))
+    assert second.bytes_read == sum(
+        (index.roots[name] / path).stat().st_size for name, path in frames["dataset", "path"].rows()
+    )
+    assert all(value > 0 for value in vars(second).values())
+
+
+@pytest.mark.skipif(not shutil.which("jpegtran"), reason="needs jpegtran")
+def test_a_pack_is_opened_once_and_read_in_part(tmp_path):
+    index = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-1": 20}, size=(640, 960)))
+    loose, packed = (
+        loader.Loader(each, loader.recipes.ostrack(), samples=10, workers=0) for each in (index, indexer.pack(index))
+    )
+    list(loose), list(packed)
+    assert (loose.counters.files_opened, packed.counters.files_opened) == (20, 1)
+    assert packed.counters.bytes_read < loose.counters.bytes_read / 2
