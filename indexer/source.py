@@ -7,6 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from indexer.errors import FramedexError
 
 _NAME = r"\w[\w.+-]{0,99}"  # It becomes a file name.
@@ -17,6 +19,7 @@ class Source:
     """A dataset to index. `format` is detected if left out, and `name` defaults to the format.
 
     `lists` adds split lists, as {name: file with one sequence per line}. `options` go to the format's reader.
+    `table` is a DataFrame to read as the `table` format, whose relative paths start from the folder `path`.
     """
 
     path: str | Path
@@ -25,8 +28,11 @@ class Source:
     name: str | None = None
     lists: Mapping[str, str | Path] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    table: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.table is not None and not (isinstance(self.table, pl.DataFrame) and self.format in (None, "table")):
+            raise FramedexError("A source's table must be a Polars DataFrame, and its format table.")
         if self.path == "":  # Usually an unset shell variable, which would otherwise index the working folder.
             raise FramedexError("A source has an empty path. Give the dataset's root, or . for this folder.")
         if self.name is not None and not re.fullmatch(_NAME, self.name):

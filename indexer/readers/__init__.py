@@ -12,14 +12,20 @@ file, `scan` takes its relative path as the option `file`, and there is a third 
 """
 
 import inspect
+import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
 
+import polars as pl
+
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files
+from indexer.readers.installed import installed_formats, load_reader
+from indexer.readers.table import InMemory
 from indexer.records import Job, Part
 from indexer.source import Source, parse_source
 
@@ -37,11 +43,20 @@ FORMATS = (
     "got10k",
     "lasot",
     "mot",
+    "otb",
+    "uav123",
+    "vot",
     "coco",
+    "table",
+    "folder",
     "imagenet",
 )
+# These ask so little of a folder that installed readers are tried before them.
+_GENERAL = ("table", "folder", "imagenet")
 
 _FOLDERS_SEARCHED = 20
+
+_log = logging.getLogger("framedex")
 
 
 class Reader(Protocol):
@@ -58,65 +73,98 @@ class Located:
     root: Path
     lists: dict[str, Path]
     options: dict[str, Any]
+    table: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
     @property
     def reader(self) -> Reader:
-        return reader_for(self.format)
+        reader: Any = reader_for(self.format) if self.table is None else InMemory(self.table)
+        return reader
+
+
+def known_formats() -> list[str]:
+    """The built-in formats and the installed ones, in the order of detection."""
+    installed = [format for format in installed_formats() if format not in FORMATS]
+    return [*(format for format in FORMATS if format not in _GENERAL), *installed, *_GENERAL]
 
 
 def reader_for(format: str) -> Reader:
     if format not in FORMATS:
-        raise FramedexError(f"There is no format {format!r}. The formats are: {', '.join(sorted(FORMATS))}.")
+        if format in (formats := known_formats()):
+            return load_reader(format)
+        raise FramedexError(f"There is no format {format!r}. The formats are: {', '.join(sorted(formats))}.")
     reader: Any = import_module(f"{__name__}.{format.replace('-', '_')}")
     return reader
 
 
-def locate(source: str | Path | Source) -> Located:
+def locate(source: str | Path | Source | pl.DataFrame) -> Located:
+    if isinstance(source, pl.DataFrame):
+        source = Source(".", table=source)
     if not isinstance(source, Source):
-        source = parse_source(source, FORMATS) if isinstance(source, str) else Source(source)
+        source = parse_source(source, known_formats()) if isinstance(source, str) else Source(source)
     if source.format:
         reader_for(source.format)
     root, options = Path(source.path).expanduser().absolute(), dict(source.options)
-    if root.is_file():
+    if source.table is not None:
+        root = root.resolve()
+        format, options["in_memory"] = _locate_folder(root, "table"), True
+    elif options.get("in_memory"):
+        raise FramedexError(f"{source.name or source.format} came from a DataFrame. Give it to indexer.build again.")
+    elif root.is_file():
         file = root.parent.resolve() / root.name
         format, root = _locate_file(file, source.format)
         options["file"] = file.relative_to(root).as_posix()
     else:
         root = root.resolve()
         format = _locate_folder(root, source.format)
-    _check_options(format, options)
     lists = {name: Path(path).expanduser().resolve() for name, path in source.lists.items()}
-    return Located(source.name or format, format, root, lists, options)
+    located = Located(source.name or format, format, root, lists, options, source.table)
+    _check_options(located)
+    return located
 
 
 def _locate_folder(root: Path, format: str | None) -> str:
     if not root.is_dir():
         raise FramedexError(f"{root}: there is no such folder. Give the dataset's root.")
-    if found := format or _detect(root, FORMATS):
+    found = format or _detect(root, known_formats())
+    # A published dataset that is given a level off would pass for a folder, and lose its flags and splits.
+    if not format and found == "folder" and (advice := _nearby_root(root, _specific_formats())):
+        raise FramedexError(f"{root}: this is not a dataset's root. {advice}, or folder:{root} for plain folders.")
+    if found:
         return found
-    advice = root_advice(root) or f"Give it as FORMAT:PATH, with one of: {', '.join(sorted(FORMATS))}."
+    advice = root_advice(root) or f"Give it as FORMAT:PATH, with one of: {', '.join(sorted(known_formats()))}."
     raise FramedexError(f"{root}: the format is not recognised. {advice}")
 
 
 def _locate_file(file: Path, format: str | None) -> tuple[str, Path]:
-    for candidate in (format,) if format else FORMATS:
-        root_of = getattr(reader_for(candidate), "root_of", None)
-        if root_of and ((root := root_of(file)) or format):
-            return candidate, root or file.parent
+    if format and (root_of := getattr(reader_for(format), "root_of", None)):
+        return format, root_of(file) or file.parent
+    for candidate in () if format else known_formats():
+        if root := _ask(candidate, "root_of", file):
+            return candidate, root
     raise FramedexError(f"{file}: this is no file that {format or 'any format'} starts from. Give the dataset's root.")
 
 
 def root_advice(root: Path, format: str | None = None) -> str:
     """Name the right root, if this one is a level or two off."""
-    formats = (format,) if format else FORMATS
+    formats = [format] if format else [*_specific_formats(), "imagenet"]
     if _detect(root, formats):
         return ""
+    if advice := _nearby_root(root, formats):
+        return advice
+    other = _detect(root, known_formats())
+    return f"It looks like {other}; give {other}:{root}" if other else ""
+
+
+def _specific_formats() -> list[str]:
+    return [format for format in known_formats() if format not in _GENERAL]
+
+
+def _nearby_root(root: Path, formats: list[str]) -> str:
     children = _folders(root)
     for folder in (*children, *root.parents[:2], *(inner for child in children for inner in _folders(child))):
         if found := _detect(folder, formats):
             return f"The root seems to be {folder}; give {found}:{folder}"
-    other = _detect(root, FORMATS)
-    return f"It looks like {other}; give {other}:{root}" if other else ""
+    return ""
 
 
 def _folders(root: Path) -> list[Path]:
@@ -125,17 +173,30 @@ def _folders(root: Path) -> list[Path]:
 
 def _detect(root: Path, formats: Iterable[str]) -> str | None:
     files = Files(root)
-    for format in formats:
-        try:
-            if reader_for(format).detect(files):
-                return format
-        except (UnreadableFile, PermissionError):  # What cannot be read is no evidence for a format.
-            continue
-    return None
+    return next((format for format in formats if _ask(format, "detect", files)), None)
 
 
-def _check_options(format: str, options: Iterable[str]) -> None:
-    known = list(inspect.signature(reader_for(format).scan).parameters)[1:]
-    for name in options:
+def _ask(format: str, question: str, subject: Files | Path) -> Any:
+    """A reader's answer during detection, or None if it has none."""
+    try:
+        function = getattr(reader_for(format), question, None)
+        return function(subject) if function else None
+    except (UnreadableFile, PermissionError):  # What cannot be read is no evidence for a format.
+        return None
+    except Exception as error:
+        if format in FORMATS:
+            raise
+        _warn_once(f"The reader {format} is left out of detection: {error}")
+        return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    _log.warning("%s", message)
+
+
+def _check_options(source: Located) -> None:
+    format, known = source.format, list(inspect.signature(source.reader.scan).parameters)[1:]
+    for name in source.options:
         if name not in known:
             raise FramedexError(f"{format} has no option {name!r}. Its options are: {', '.join(known) or 'none'}.")

@@ -1,0 +1,25 @@
+"""What the `folder` and `table` formats share besides boxes: image sizes and the names of splits."""
+
+import numpy as np
+
+from indexer.errors import UnreadableFile
+from indexer.files import Files
+from indexer.parsing.frames import first_size
+from indexer.records import Frames
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "training_set"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validation_set"), "val"),
+    **dict.fromkeys(("test", "testing", "testing_set"), "test"),
+}
+
+
+def every_size(files: Files, frames: Frames) -> np.ndarray:
+    """(N, 2) width and height from each frame's own header. A frame without one takes the first that is known."""
+    exists = np.broadcast_to(frames.exists, len(frames))
+    sizes = [first_size(files, Frames([path], on_disk)) for path, on_disk in zip(frames.paths, exists, strict=True)]
+    known = next(filter(None, sizes), None)
+    if known is None:
+        reason = "normalised boxes need an image's size, and none can be read; restore the images"
+        raise UnreadableFile(frames.paths[0], "missing_frames", reason)
+    return np.array([size or known for size in sizes])

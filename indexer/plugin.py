@@ -1,0 +1,21 @@
+"""What a reader of your own needs. Register it in the entry-point group `framedex.readers`."""
+
+from indexer.errors import UnreadableFile
+from indexer.files import Files
+from indexer.parsing.documents import read_json
+from indexer.parsing.frames import first_size, listed_frames
+from indexer.parsing.text import read_lines
+from indexer.records import Frames, Job, Sequence, Track
+
+__all__ = [
+    "Files",
+    "Frames",
+    "Job",
+    "Sequence",
+    "Track",
+    "UnreadableFile",
+    "first_size",
+    "listed_frames",
+    "read_json",
+    "read_lines",
+]

@@ -1,0 +1,70 @@
+"""Which image each line of a box file belongs to. Where that cannot be told, the video is refused."""
+
+import math
+import re
+
+from indexer import limits
+from indexer.errors import UnreadableFile
+from indexer.files import Files, join
+from indexer.parsing.frames import image_names
+from indexer.records import Frames
+
+_NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]{1,18})([^0-9]*)\.\w+")
+
+
+class Images:
+    """A folder's images. They are numbered if their names differ in one number only, as in `frame_007.jpg`."""
+
+    def __init__(self, files: Files, folder: str) -> None:
+        self._files, self._folder = files, folder
+        self._names = image_names(files, folder)
+        matches = [match for name in self._names if (match := _NUMBERED.fullmatch(name))]
+        self._numbered = {int(match[2]): match[0] for match in matches}
+        if len(self._numbered) < len(self._names) or len({match.group(1, 3) for match in matches}) > 1:
+            self._numbered = {}
+        first, last = min(self._numbered, default=0), max(self._numbered, default=len(self._names) - 1)
+        self._span = range(first, last + 1, math.gcd(*(number - first for number in self._numbered)) or 1)
+        self._model = next(iter(matches), None)
+
+    @property
+    def implied_count(self) -> int:
+        """How many frames there would be without gaps."""
+        return len(self._span)
+
+    def paired_with(self, lines: int, box_file: str) -> Frames:
+        """The frames, of which the first `lines` have a box."""
+        numbers = self._numbers(lines)
+        if numbers is None:
+            reason = f"it has {lines} boxes for {len(self._names)} images, whose names do not show which is whose"
+            raise UnreadableFile(box_file, "count_mismatch", f"{reason}; give each image one line")
+        if len(numbers) > limits.FRAMES_PER_SEQUENCE:
+            reason = f"it is past the limit of {limits.FRAMES_PER_SEQUENCE:,} frames; split the video"
+            raise UnreadableFile(self._folder, "over_limit", reason)
+        if len(numbers) > lines:
+            message = f"it has {lines} boxes for {len(numbers)} frames, so the later frames have none; add their lines"
+            self._files.report("count_mismatch", message, box_file, severity="warning")
+        elif lines < len(self._span):
+            message = "the images' numbers have gaps, and each line was given to the next image; check that"
+            self._files.report("numbering_gaps", message, box_file, severity="warning")
+        names = self._numbered or dict(enumerate(self._names))
+        paths = [join(self._folder, names.get(number) or self._missing_name(number)) for number in numbers]
+        return Frames(paths, [number in names for number in numbers], list(numbers))
+
+    def _numbers(self, lines: int) -> range | list[int] | None:
+        span, is_whole = self._span, len(self._span) == len(self._names)
+        if lines in (len(self._names), 1):  # A lone box is the first frame's, as for a test video.
+            return sorted(self._numbered) or span
+        if not self._numbered:
+            return None
+        if lines == len(span):
+            return span
+        if span.start <= 1 and lines > span[-1] - span.start:  # The last images are missing.
+            return range(span.start, span.start + lines)
+        if span.start > 1 and lines == span[-1]:  # The first ones are.
+            return range(1, lines + 1)
+        return span if is_whole and span.start <= 1 and span.step == 1 else None
+
+    def _missing_name(self, number: int) -> str:
+        assert self._model
+        start, end = self._model.span(2)
+        return f"{self._model[0][:start]}{number:0{end - start}d}{self._model[0][end:]}"

@@ -1,0 +1,127 @@
+"""From text cells to typed rows. A faulty row is reported with its line, and keeps its frame if it can."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from indexer.errors import UnreadableFile
+from indexer.files import Files
+from indexer.parsing.box_formats import BOX_COLUMNS
+from indexer.parsing.numbers import report_lines
+
+BOX = ("box0", "box1", "box2", "box3")
+
+_TRUTH = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+}
+_NO_VALUE = ("na", "n/a", "#n/a", "null", "none")
+_THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+_LARGEST_WHOLE = 2**53
+_DIGITS = 24
+
+
+def box_columns(columns: Collection[str], box_format: str | None, path: str) -> tuple[tuple[str, ...], str]:
+    """The columns that hold the box, and their format."""
+    found = {names: implied for names, implied in BOX_COLUMNS.items() if {*names} <= {*columns}}
+    for names, implied in found.items():
+        if box_format in (None, implied):
+            return names, implied
+    if box_format and (names := ("x", "y", "w", "h")) in found:
+        return names, box_format
+    if found:
+        reason = f"its box columns contradict box_format={box_format}; rename them or leave out the option"
+        raise UnreadableFile(path, "damaged_file", reason)
+    raise UnreadableFile(path, "damaged_file", "it has no box columns; name them x1, y1, x2, y2 or x, y, w, h")
+
+
+def checked_rows(files: Files, cells: pl.DataFrame, box: tuple[str, ...], path: str) -> pl.DataFrame:
+    """Every known column, with `BOX` for the box, `has_box`, and `position` for the frame's place in its sequence."""
+    given = cells.columns
+    rows = _tidied(cells)
+
+    def faults(is_faulty: pl.Expr, shown: str, expected: str) -> pl.Series:
+        faulty = rows.select(is_faulty.fill_null(False)).to_series()
+        report_lines(files, path, rows.filter(faulty).select("line", _text(shown)).rows(), expected)
+        return faulty
+
+    for name in ("sequence", "path"):
+        is_unusable = pl.col(name).is_null() | pl.col(name).str.contains(r"[\x00-\x1f]")
+        rows = rows.filter(~faults(is_unusable, name, f"a {name} on one line"))
+    mark = _thousands_mark(rows, (*box, "visible_ratio"))
+    if "frame" in given:
+        rows = rows.filter(~faults(_whole("frame", mark).is_null(), "frame", "a whole number in frame"))
+        rows = rows.with_columns(frame=_whole("frame", mark))
+        is_other = pl.col("path") != pl.col("path").first().over("sequence", "frame")
+        rows = rows.filter(~faults(is_other, "path", "the path that this frame has in an earlier row"))
+    order = pl.col("frame") if "frame" in given else pl.struct(_natural("path").alias("natural"), "path")
+    rows = rows.with_columns(has_box=pl.any_horizontal(_is_given(name) for name in box), position=order.rank("dense"))
+    rows = rows.with_columns(position=pl.col("position").rank("dense").over("sequence").cast(pl.Int64) - 1)
+
+    ratio = _number("visible_ratio", mark)
+    checks = [(name, _number(name, mark), True, "a number, without a thousands mark,") for name in box] + [
+        ("track", _whole("track", mark), "track" in given, "a whole number"),
+        ("visible", _truth("visible"), False, "true or false"),
+        ("visible_ratio", pl.when(ratio.is_between(0, 1) | ratio.is_nan()).then(ratio), False, "a number from 0 to 1"),
+    ]
+    for name, value, is_required, expected in checks:
+        is_faulty = pl.col("has_box") & value.is_null() & (_is_given(name) | is_required)
+        faulty = faults(is_faulty, name, f"{expected} in {name}")
+        rows = rows.with_columns(value.alias(name), has_box=pl.col("has_box") & ~faulty)
+    if "track" not in given:
+        rows = rows.with_columns(track=_implied_track())
+    is_repeat = pl.col("has_box") & ~pl.struct("sequence", "track", "position", "has_box").is_first_distinct()
+    repeats = faults(is_repeat, "path", "one box per track and frame (a track column tells objects apart)")
+    return rows.with_columns(has_box=pl.col("has_box") & ~repeats).rename(dict(zip(box, BOX, strict=True)))
+
+
+def _tidied(cells: pl.DataFrame) -> pl.DataFrame:
+    optional = ("frame", "track", "visible", "visible_ratio", "category", "split")
+    rows = cells.with_columns(pl.exclude("line").str.strip_chars().replace("", None))
+    return rows.with_columns(
+        pl.col("path").str.replace_all("\\", "/", literal=True).str.replace(r"^(\./+)+", ""),
+        *(pl.lit(None, pl.String).alias(name) for name in optional if name not in cells.columns),
+    )
+
+
+def _thousands_mark(rows: pl.DataFrame, names: tuple[str, ...]) -> str:
+    """`1,234` is a fraction only in a table whose other numbers show decimal commas, and `1.234` only in others."""
+    texts = pl.col(*names)
+    is_decimal = texts.str.contains(r"^[+-]?\d*,\d+$") & ~texts.str.contains(_THOUSANDS.format(mark=","))
+    return "." if rows.select(pl.any_horizontal(is_decimal.any())).item() else ","
+
+
+def _number(name: str, thousands_mark: str) -> pl.Expr:
+    text = pl.col(name)
+    number = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return pl.when(~text.str.contains(_THOUSANDS.format(mark=thousands_mark))).then(number)
+
+
+def _whole(name: str, thousands_mark: str) -> pl.Expr:
+    number = _number(name, thousands_mark)
+    rounded = pl.when((number == number.round()) & (number.abs() < _LARGEST_WHOLE)).then(number)
+    return pl.coalesce(pl.col(name).cast(pl.Int64, strict=False), rounded.cast(pl.Int64, strict=False))
+
+
+def _truth(name: str) -> pl.Expr:
+    return pl.col(name).str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+
+
+def _is_given(name: str) -> pl.Expr:
+    return (~pl.col(name).str.to_lowercase().is_in(_NO_VALUE)).fill_null(False)
+
+
+def _text(name: str) -> pl.Expr:
+    return pl.col(name).fill_null("")
+
+
+def _natural(name: str) -> pl.Expr:
+    """A key that sorts `2.jpg` before `10.jpg`."""
+    padded = pl.col(name).str.replace_all("[0-9]+", "0" * _DIGITS + "${0}")
+    return padded.str.replace_all(f"0*([0-9]{{{_DIGITS}}})", "${1}")
+
+
+def _implied_track() -> pl.Expr:
+    """A video has one object, and each box of a still is an object of its own."""
+    is_still = pl.col("position").max().over("sequence") == 0
+    return pl.when(is_still).then(pl.col("has_box").cast(pl.Int64).cum_sum().over("sequence") - 1).otherwise(0)
