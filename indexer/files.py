@@ -105,7 +105,7 @@ class Files:
         self.problems.append(Problem(self.sequence, path, line, kind, severity, message))
 
     def report_unreadable(self, error: UnreadableFile) -> None:
-        self.report(error.kind, error.reason, error.path, error.line)
+        self.report(error.kind, error.reason, error.path or None, error.line)
 
     def absolute(self, path: str) -> str:
         if path.startswith("/") or ".." in path.split("/") or "\0" in path:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from indexer import limits
+from indexer.errors import UnreadableFile
 
 if TYPE_CHECKING:
     from indexer.files import Files
@@ -15,6 +16,17 @@ if TYPE_CHECKING:
 
 # One value per box, or one for them all. NaN and None mean that the dataset does not say.
 PerBox = ArrayLike | None
+
+
+class BadSequence(UnreadableFile, ValueError):
+    """Frames and tracks that do not make a sequence. No single file is at fault."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__("", "bad_sequence", f"the sequence is left out: {cause}; check its files")
+        self.args = (cause,)
+
+    def __str__(self) -> str:
+        return self.args[0]
 
 
 @dataclass
@@ -88,21 +100,21 @@ class Sequence:
     def __post_init__(self) -> None:
         self.tracks = sorted((track for track in self.tracks if len(track.boxes)), key=lambda track: track.id)
         if not 0 < len(self.frames) <= limits.FRAMES_PER_SEQUENCE:
-            raise ValueError(f"it has {len(self.frames):,} frames, not 1 to {limits.FRAMES_PER_SEQUENCE:,}")
+            raise BadSequence(f"it has {len(self.frames):,} frames, not 1 to {limits.FRAMES_PER_SEQUENCE:,}")
         if len({track.id for track in self.tracks}) < len(self.tracks):
-            raise ValueError("two of its tracks have the same id")
+            raise BadSequence("two of its tracks have the same id")
         tracked = sum(self._checked_span(track) for track in self.tracks)
         if tracked > limits.TRACKED_FRAMES_PER_SEQUENCE:
-            raise ValueError(f"its tracks span {tracked:,} frames, past {limits.TRACKED_FRAMES_PER_SEQUENCE:,}")
+            raise BadSequence(f"its tracks span {tracked:,} frames, past {limits.TRACKED_FRAMES_PER_SEQUENCE:,}")
 
     def _checked_span(self, track: Track) -> int:
         positions = track.positions
         if np.shape(track.boxes) != (len(positions), 4):
-            raise ValueError(f"track {track.id} has boxes of {np.shape(track.boxes)}, not ({len(positions)}, 4)")
+            raise BadSequence(f"track {track.id} has boxes of {np.shape(track.boxes)}, not ({len(positions)}, 4)")
         if positions[0] < 0 or positions[-1] >= len(self.frames):
-            raise ValueError(f"track {track.id} reaches outside the {len(self.frames)} frames")
+            raise BadSequence(f"track {track.id} reaches outside the {len(self.frames)} frames")
         if len(positions) > 1 and (np.diff(positions) <= 0).any():
-            raise ValueError(f"track {track.id} repeats a frame or is out of order")
+            raise BadSequence(f"track {track.id} repeats a frame or is out of order")
         return int(positions[-1] - positions[0]) + 1
 
 

@@ -7,12 +7,15 @@ import zlib
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
+import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.parsing.text import decode
+
+_NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
 def read_json(files: Files, path: str) -> Any:
@@ -32,14 +35,38 @@ def read_gzipped_json(files: Files, path: str) -> Any:
     return _parse_json(decode(data, path), path)
 
 
+def text(value: Any) -> str:
+    """A JSON value that has to be a name. Any other is a ValueError."""
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"{value!r:.30} is not a name")
+    return storable(value)
+
+
+def storable(value: Any) -> str:
+    """The value as text. JSON can hold half a surrogate pair, which Parquet cannot, so that is a ValueError."""
+    return str(value).encode().decode()
+
+
 def _parse_json(text: str, path: str) -> Any:
+    if _json_depth(text) > limits.NESTING_DEPTH:
+        raise UnreadableFile(path, "over_limit", f"the JSON nests deeper than {limits.NESTING_DEPTH} levels; check it")
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
         reason = f"this is not valid JSON ({error.msg}); correct it or fetch it again"
         raise UnreadableFile(path, "damaged_file", reason, error.lineno) from None
-    except (RecursionError, ValueError):
-        raise UnreadableFile(path, "over_limit", "the JSON nests too deeply or holds an endless number") from None
+    except ValueError:
+        raise UnreadableFile(path, "over_limit", "the JSON holds a number of thousands of digits; check it") from None
+
+
+def _json_depth(text: str) -> int:
+    """From the brackets outside strings, which costs far less than walking the parsed values."""
+    unescaped = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NO_STRUCTURE), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    return int(steps.cumsum(dtype=np.int32).max(initial=0))
 
 
 def read_xml(files: Files, path: str) -> Element:

@@ -88,7 +88,10 @@ class ZippedImages(NumberedImages):
         ends = [member.header_offset for member in members[1:]] + [end]
         for member, member_end in zip(members, ends, strict=False):
             length = member_end - member.header_offset
-            if not 0 < max(member.file_size, length) <= limits.BYTES_PER_IMAGE:
+            if member.header_offset < 0 or length <= 0:
+                message = "the zip's directory misplaces it; fetch the zip again"
+                self._files.report("damaged_file", message, join(self._folder, member.filename))
+            elif max(member.file_size, length) > limits.BYTES_PER_IMAGE:
                 message = f"it unpacks past the limit of {limits.BYTES_PER_IMAGE:,} bytes; fetch the zip again"
                 self._files.report("over_limit", message, join(self._folder, member.filename))
             elif not any(map(is_clutter, member.filename.removeprefix("./").split("/"))):

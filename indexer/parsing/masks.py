@@ -116,6 +116,8 @@ def _check_sharp(count: int, is_grey: bool, path: str) -> None:
 def _decode(data: bytes, path: str) -> tuple[np.ndarray, bool]:
     """The ids, and whether they were shades of grey rather than palette entries."""
     with open_image(data, path) as image:
+        image.verify()  # Decoding skips a PNG's checksums, and a flipped bit can give other ids.
+    with open_image(data, path) as image:
         mode = image.mode
         pixels = np.asarray(image.convert("L") if mode == "1" else image)
     if mode in ("RGB", "RGBA"):

@@ -10,6 +10,8 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.parsing.text import read_lines
 
+Line = tuple[int, str]  # Its number, from 1, and its text.
+
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
@@ -42,10 +44,15 @@ def count_title_lines(lines: list[str], expected_rows: int | None = None) -> int
     """
     count = 0
     for line in lines[:_TITLE_LINES]:
-        if len(lines) - count == expected_rows or not (_is_wordy(line) or (count and not line.strip())):
+        if len(lines) - count == expected_rows or not (_is_wordy(line) or (count and _is_blank(line))):
             break
         count += 1
     return count
+
+
+def _is_blank(line: str) -> bool:
+    """A spreadsheet writes an empty row as its separators."""
+    return not line.strip(' \t,;"')
 
 
 def _is_wordy(line: str) -> bool:
@@ -55,12 +62,34 @@ def _is_wordy(line: str) -> bool:
     return sum(bool(_NUMBER.fullmatch(field)) for field in _fields(line)) < 3  # More is a box with one bad number.
 
 
-def read_rows(files: Files, path: str, columns: int, expected_rows: int | None = None) -> np.ndarray:
-    """(lines, columns) float64, without any title."""
+def read_frame_lines(files: Files, path: str, expected_rows: int | None) -> list[str]:
+    """The lines, without the empty rows at the end that no frame is left for."""
     lines = read_lines(files, path)
+    while len(lines) > (expected_rows or 0) and _is_blank(lines[-1]):
+        lines.pop()
     if len(lines) > limits.FRAMES_PER_SEQUENCE:
         reason = f"{len(lines):,} lines is past the limit of {limits.FRAMES_PER_SEQUENCE:,}; split the video"
         raise UnreadableFile(path, "over_limit", reason)
+    return lines
+
+
+def frame_lines(files: Files, path: str, lines: list[str], titles: int, expected_rows: int | None) -> list[Line]:
+    """One line per frame. A blank line stands for a frame, unless the other lines alone give every frame one."""
+    numbered = list(enumerate(lines[titles:], titles + 1))
+    if not expected_rows or len(numbered) <= expected_rows:
+        return numbered
+    filled = [each for each in numbered if not _is_blank(each[1])]
+    if len(filled) != expected_rows:
+        return numbered
+    first = next(number for number, line in numbered if _is_blank(line))
+    message = f"{len(numbered) - len(filled)} blank lines are skipped, as the others match the frames; remove them"
+    files.report("bad_line", message, path, first, severity="warning")
+    return filled
+
+
+def read_rows(files: Files, path: str, columns: int, expected_rows: int | None = None) -> np.ndarray:
+    """(lines, columns) float64, without any title."""
+    lines = read_frame_lines(files, path, expected_rows)
     if not lines:
         return np.empty((0, columns))
     with suppress(ValueError):  # Nearly every file is clean, and NumPy reads those ten times faster.
@@ -68,40 +97,48 @@ def read_rows(files: Files, path: str, columns: int, expected_rows: int | None =
         if rows.shape == (len(lines), columns):
             return rows
 
-    titles = count_title_lines(lines, expected_rows)
-    rows, bad = np.full((len(lines) - titles, columns), np.nan), []
-    for position, line in enumerate(lines[titles:]):
+    numbered = frame_lines(files, path, lines, count_title_lines(lines, expected_rows), expected_rows)
+    rows, bad = np.full((len(numbered), columns), np.nan), []
+    for position, (number, line) in enumerate(numbered):
         numbers = split_numbers(line)
         if numbers is not None and len(numbers) == columns:
             rows[position] = numbers
         else:
-            bad.append((titles + position + 1, line))
+            bad.append((number, line))
     report_lines(files, path, bad, f"{columns} numbers")
     return rows
 
 
-def read_flags(files: Files, path: str, count: int, highest: int = 1) -> np.ndarray | None:
+def read_flags(files: Files, path: str, count: int, highest: int = 1, padded: bool = False) -> np.ndarray | None:
     """(count,) float32 whole numbers from 0 to `highest`, written on one line or one per line.
 
-    Frames that the file leaves out or garbles are NaN. A missing file gives None.
+    Frames that the file leaves out or garbles are NaN, but a `padded` file may leave out the zeros at its end.
+    A missing file gives None.
     """
     if not files.has(path):
         return None
-    lines = read_lines(files, path)
-    titles = count_title_lines(lines, count)
-    on_one_line = len(lines) - titles == 1
-    fields = _fields(lines[-1]) if on_one_line else lines[titles:]
+    numbered = _flag_fields(files, path, count)
+    fields = [field for _, field in numbered]
     meaning = {field: _flag(field, highest) for field in set(fields)}
-    flags = np.full(count, np.nan, np.float32)
+    flags = np.full(count, 0 if padded else np.nan, np.float32)
     flags[: len(fields)] = [meaning[field] for field in fields[:count]]
 
     garbled = np.flatnonzero(np.isnan(flags[: len(fields)])).tolist()
-    bad = [(titles + (1 if on_one_line else position + 1), fields[position]) for position in garbled]
-    report_lines(files, path, bad, f"a whole number from 0 to {highest}")
-    if len(fields) != count:
+    report_lines(files, path, [numbered[position] for position in garbled], f"a whole number from 0 to {highest}")
+    if len(fields) > count or (len(fields) < count and not padded):
         message = f"it has {len(fields)} flags for {count} boxes; fetch the sequence's labels again"
         files.report("count_mismatch", message, path)
     return flags
+
+
+def _flag_fields(files: Files, path: str, count: int) -> list[Line]:
+    lines = read_frame_lines(files, path, count)
+    filled = [each for each in enumerate(lines, 1) if not _is_blank(each[1])]
+    if len(filled) <= _TITLE_LINES + 1 and (data := filled[count_title_lines([line for _, line in filled]) :]):
+        (number, line), *others = data
+        if not others and len(fields := _fields(line)) > 1:
+            return [(number, field) for field in fields]
+    return frame_lines(files, path, lines, count_title_lines(lines, count), count)
 
 
 def _flag(field: str, highest: int) -> float:
@@ -109,8 +146,8 @@ def _flag(field: str, highest: int) -> float:
     return numbers[0] if numbers and len(numbers) == 1 and numbers[0] in range(highest + 1) else np.nan
 
 
-def report_lines(files: Files, path: str, bad: list[tuple[int, str]], expected: str) -> None:
-    """Report (line number, text) pairs that should have held `expected`: the first few, then a count."""
+def report_lines(files: Files, path: str, bad: list[Line], expected: str) -> None:
+    """Report lines that should have held `expected`: the first few, then a count."""
     for number, text in bad[:_REPORTED_LINES]:
         files.report("bad_line", f"expected {expected}, found {text[:60]!r}; correct the line", path, number)
     if rest := bad[_REPORTED_LINES:]:

@@ -32,6 +32,9 @@ def read_lines(files: Files, path: str) -> list[str]:
     text = decode(files.read(path), path).rstrip(" \t\r\n\x1a")
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") >= limits.LINES_PER_TEXT_FILE:
+        reason = f"it is past the limit of {limits.LINES_PER_TEXT_FILE:,} lines; check the file"
+        raise UnreadableFile(path, "over_limit", reason)
     lines = text.split("\n") if text else []
     if len(text) > limits.BYTES_PER_LINE:
         for number, line in enumerate(lines, 1):

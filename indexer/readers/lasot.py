@@ -42,6 +42,10 @@ def scan(files: Files) -> Iterator[Job]:
             listed = read_names(files, f"{name}.txt")
             report_absent(files, f"{name}.txt", listed, dict(folders))
             members[name] = set(listed)
+    if not set().union(*members.values()).issuperset(dict(folders)):
+        for name in (name for name in members if not members[name]):
+            message = "it is empty, so some sequences have no split; fetch it again"
+            files.report("damaged_file", message, f"{name}.txt", severity="warning")
     is_extension = all(_EXTENSION_SEQUENCE.fullmatch(name) for name, _ in folders)
     for name, folder in folders:
         lists = tuple(own for own in members if name in members[own])

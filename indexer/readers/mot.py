@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from indexer import limits
-from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import count_title_lines, report_lines, split_numbers
+from indexer.parsing.settings import Settings
 from indexer.parsing.text import read_lines
 from indexer.records import Job, Sequence, Track, corners
 
@@ -63,38 +63,25 @@ def _read(files: Files, name: str, copies: list[str], split: str | None) -> Sequ
     """People often keep the frames of only one of MOT17's copies, so labels and frames each come from the best."""
     labelled = next((copy for copy in copies if files.has(f"{copy}/{_LABELS}")), None)
     folder = max(copies, key=lambda copy: len(files.listing(f"{copy}/img1")))
-    info = _info(files, f"{folder}/{_INFO}")
+    info = Settings(files, f"{folder}/{_INFO}")
     rows = _rows(files, f"{labelled}/{_LABELS}") if labelled else np.empty((0, _COLUMNS))
     if not labelled and split in ("train", "val"):
         files.report("missing_file", "the file is missing, so there are no boxes; restore it", f"{folder}/{_LABELS}")
-    suffix = info.get("imext", ".jpg").replace("%", "%%")
-    images = NumberedImages(files, f"{folder}/{info.get('imdir', 'img1')}", f"%06d{suffix}")
-    length, width, height = (_count(info.get(key, "")) for key in ("seqlength", "imwidth", "imheight"))
+    suffix = info.text("imext", ".jpg").replace("%", "%%")
+    images = NumberedImages(files, f"{folder}/{info.text('imdir', 'img1')}", f"%06d{suffix}")
+    length = info.count("seqlength", limits.FRAMES_PER_SEQUENCE)
     length = max(length, images.count_from(1), int(rows[:, _FRAME].max(initial=0)))
-    frames = images.frames(range(1, length + 1), (width, height) if width and height else None)
+    frames = images.frames(range(1, length + 1), info.size("imwidth", "imheight"))
     by_track = np.split(rows, np.flatnonzero(np.diff(rows[:, _ID])) + 1)
     return Sequence(name, frames, [_track(own) for own in by_track if len(own)])
-
-
-def _info(files: Files, path: str) -> dict[str, str]:
-    """The `key=value` lines, with keys in lower case. The frames and labels can stand in for any of them."""
-    try:
-        lines = read_lines(files, path) if files.has(path) else []
-    except UnreadableFile as error:
-        files.report(error.kind, error.reason, path, error.line, severity="warning")
-        return {}
-    entries = (line.partition("=") for line in lines)
-    return {key.strip().lower(): value.strip() for key, _, value in entries if value.strip()}
-
-
-def _count(value: str) -> int:
-    return int(value) if value.isdecimal() and len(value) < 10 else 0
 
 
 def _rows(files: Files, path: str) -> np.ndarray:
     """(n, 9), by id and then by frame. Each line names its own frame, so a bad one costs only itself."""
     lines = read_lines(files, path)
     titles = count_title_lines(lines)
+    if len(lines) == titles:
+        files.report("damaged_file", "it has no boxes; fetch it again", path)
     rows: dict[tuple[float, float], list[float]] = {}
     bad, repeated = [], []
     for number, line in enumerate(lines[titles:], titles + 1):
@@ -117,8 +104,8 @@ def _row(line: str) -> list[float] | None:
         return None
     if abs(track) > 2**53:
         return None
-    if len(row) == _COLUMNS:
-        return row
+    if len(row) in (_VISIBILITY, _COLUMNS):
+        return [*row, np.nan][:_COLUMNS]
     # MOT15 has pedestrians only, and its last three columns are a position in the world.
     return [*(*row, 1.0)[:_CLASS], _PEDESTRIAN, np.nan]
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files, join
-from indexer.parsing.documents import read_json
+from indexer.parsing.documents import read_json, text
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
 from indexer.parsing.masks import NumberedMasks
@@ -63,7 +63,9 @@ def _categories(files: Files, path: str) -> dict[str, dict[int, str]]:
         return {}
     try:
         return {
-            name: {int(key): str(entry["category"]) for key, entry in video["objects"].items() if entry.get("category")}
+            text(name): {
+                int(key): text(entry["category"]) for key, entry in video["objects"].items() if entry.get("category")
+            }
             for name, video in read_json(files, path)["videos"].items()
         }
     except UnreadableFile as error:

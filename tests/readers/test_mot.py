@@ -14,6 +14,7 @@ def test_copies_count_once_and_flags_decide(root, build):
     index = build(root, "mot")
     assert rows(index.sequences, "sequence", "split") == [("MOT17-02", "train")]
     assert rows(index.frames, "number", "exists", "width") == [(1, True, 64), (2, True, 64), (3, False, 64)]
+    assert faults(index, "bad_line", "line", "severity") == [(2, "warning")]
     assert column(index.tracks, "category") == ["pedestrian", "static person"]
     assert rows(index.boxes, "track", "frame", *BOX, "present", "visible", "visible_ratio") == [
         (5, 0, 1, 2, 11, 22, True, True, 0.5),

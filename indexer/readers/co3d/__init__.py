@@ -39,7 +39,7 @@ def _read_category(files: Files, folder: str) -> list[Sequence]:
             sequences[name] = sequence_of(name, frames.pop(name), records.get(name, {}), paths)
         except FAULTS as error:
             message = f"the sequence is left out ({error!r}); correct its record"
-            files.report("unreadable_sequence", message, join(folder, _SEQUENCES))
+            files.report("bad_record", message, join(folder, _SEQUENCES))
     files.sequence = None
     add_set_lists(files, paths, sequences)
     add_eval_batches(files, folder, sequences)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files
+from indexer.parsing.documents import storable
 from indexer.records import Frames, Sequence
 
 # What a record of the wrong form raises.
@@ -28,7 +29,7 @@ class Paths:
         if stated is None:
             return None
         self._files.absolute(stated)
-        return self.rooted(stated)
+        return self.rooted(storable(stated))
 
     def exists(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
@@ -89,7 +90,7 @@ def parse_frame(record: dict[str, Any], position: int, paths: Paths) -> tuple[st
     frame = Frame(
         _whole(record["frame_number"]), path, (width, height), paths.checked(mask.get("path")), details, camera
     )
-    return str(record["sequence_name"]), frame
+    return storable(record["sequence_name"]), frame
 
 
 def sequence_of(name: str, by_number: dict[int, Frame], record: dict[str, Any], paths: Paths) -> Sequence:
@@ -149,4 +150,4 @@ def _real(value: Any) -> float | None:
 
 
 def _text(value: Any) -> str | None:
-    return None if value is None else str(value)
+    return None if value is None else storable(value)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
-from indexer.parsing.documents import read_json
+from indexer.parsing.documents import read_json, storable
 from indexer.readers.co3d.annotations import Paths
 from indexer.records import Sequence
 
@@ -23,7 +23,9 @@ def read_set_list(files: Files, path: str) -> dict[str, list[Entry]]:
     """The frames of each subset, in the file's order."""
     try:
         return {
-            subset: [Entry(str(sequence), int(number), str(image)) for sequence, number, image in entries]
+            storable(subset): [
+                Entry(storable(sequence), int(number), str(image)) for sequence, number, image in entries
+            ]
             for subset, entries in read_json(files, path).items()
         }
     except (AttributeError, OverflowError, TypeError, ValueError):
@@ -66,7 +68,7 @@ def add_eval_batches(files: Files, folder: str, sequences: dict[str, Sequence]) 
 def as_entry(sequence: Any, number: Any, path: Any = None) -> Entry:
     if number != int(number) or abs(number) >= 2**63:
         raise ValueError(f"{number!r} is not a frame number")
-    return Entry(str(sequence), int(number), None if path is None else str(path))
+    return Entry(storable(sequence), int(number), None if path is None else storable(path))
 
 
 def _read_batches(files: Files, path: str) -> list[list[Entry]]:

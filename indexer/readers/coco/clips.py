@@ -9,7 +9,7 @@ import numpy as np
 
 from indexer.files import Files
 from indexer.readers.coco.fields import first, take_each, whole
-from indexer.records import Frames, Sequence, Track
+from indexer.records import BadSequence, Frames, Sequence, Track
 from indexer.rle import Rle, from_segmentation
 
 # The optional keys of an annotation, and the fields of `Track` that they fill.
@@ -55,8 +55,8 @@ def read_clips(files: Files, path: str, categories: dict[Any, str], clips: list[
         files.sequence = clip.name
         try:
             sequences.append(_ClipReader(files, path, categories, clip).sequence())
-        except ValueError as error:
-            files.report("unreadable_sequence", f"the sequence is left out: {error}", path)
+        except BadSequence as error:
+            files.report(error.kind, error.reason, path)
     return sequences
 
 

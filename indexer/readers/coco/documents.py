@@ -9,9 +9,9 @@ from typing import Any
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.membership import STANDARD_SPLITS
-from indexer.parsing.documents import read_json
+from indexer.parsing.documents import read_json, text
 from indexer.readers.coco.clips import Clip, Image, read_clips
-from indexer.readers.coco.fields import first, take_each, text, whole
+from indexer.readers.coco.fields import first, take_each, whole
 from indexer.readers.coco.images import ImageFinder
 from indexer.records import Job
 

@@ -17,13 +17,6 @@ def whole(value: Any, bits: int = 63) -> int:
     return number
 
 
-def text(value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise ValueError(f"{value!r:.30} is not a name")
-    value.encode()  # JSON can hold half a surrogate pair, which Parquet cannot.
-    return value
-
-
 def first(record: dict[str, Any], *keys: str) -> Any:
     """The value under whichever of the keys the dialect uses."""
     return record[next((key for key in keys if record.get(key) is not None), keys[0])]

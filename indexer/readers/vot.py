@@ -1,0 +1,87 @@
+"""VOT: `<sequence>/`, with frames in it or in `color/`, and one `groundtruth` file per object."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from indexer import limits
+from indexer.errors import UnreadableFile
+from indexer.files import Files, join, natural_order
+from indexer.parsing.frames import NumberedImages, first_size, listed_frames
+from indexer.parsing.lists import report_absent
+from indexer.parsing.numbers import read_flags
+from indexer.parsing.regions import read_regions
+from indexer.parsing.settings import Settings
+from indexer.parsing.text import read_names
+from indexer.records import Frames, Job, Sequence, Track
+
+_REGION_FILE = re.compile(r"groundtruth(_.+)?\.txt")
+_OWN_ENTRY = re.compile(r"sequence|color|.+\.tag|(camera_motion|occlusion|\w+_change)\.label")
+_PATTERN = re.compile(r"(?:([^%]*)/)?(([^%/]*)%0?[0-9]?d([^%/.]*)\.\w+)")
+_FOLDERS_PROBED = 20
+
+
+def detect(files: Files) -> bool:
+    return any(
+        _region_files(files, name) and any(map(_OWN_ENTRY.fullmatch, files.listing(name)))
+        for name in files.folders()[:_FOLDERS_PROBED]
+    )
+
+
+def scan(files: Files) -> Iterator[Job]:
+    listed = read_names(files, "list.txt") if "list.txt" in files.listing() else []
+    names = [name for name in files.folders() if name in listed or _region_files(files, name)]
+    report_absent(files, "list.txt", listed, names)
+    for name in names:
+        yield Job(name, partial(_read, name=name), "test")
+
+
+def _region_files(files: Files, name: str) -> list[str]:
+    return [f"{name}/{file}" for file in natural_order(filter(_REGION_FILE.fullmatch, files.names(name)))]
+
+
+def _read(files: Files, name: str) -> Sequence:
+    settings = Settings(files, f"{name}/sequence")
+    folder, pattern, is_plain = _frame_names(files, name, settings)
+    images = NumberedImages(files, folder, pattern)
+    paths = _region_files(files, name) or [f"{name}/groundtruth.txt"]
+    regions = [read_regions(files, path, len(images)) for path in paths]
+    counts = [len(boxes) for boxes, _ in regions]
+    if not any(counts):
+        raise UnreadableFile(paths[0], "damaged_file", "it has no regions; fetch it again")
+
+    length = max(*counts, images.count_from(1), settings.count("length", limits.FRAMES_PER_SEQUENCE))
+    for path, count in zip(paths, counts, strict=True):
+        if count not in (1, length):  # A set with hidden labels gives only the first.
+            files.report("count_mismatch", f"it has {count} lines for {length} frames; fetch it again", path)
+    frames = images.frames(range(1, length + 1)) if is_plain else _named_frames(files, folder, pattern, length)
+    frames.size = frames.size or settings.size("width", "height")
+    occluded = _occlusion(files, name, length)
+    tracks = []
+    for track, (boxes, labelled) in enumerate(regions):
+        at = np.flatnonzero(labelled)
+        tracks.append(Track(boxes[at], at, track, occluded=None if occluded is None else occluded[at]))
+    return Sequence(name, frames, tracks)
+
+
+def _frame_names(files: Files, name: str, settings: Settings) -> tuple[str, str, bool]:
+    """The frames' folder, the pattern of their names, and whether those are bare numbers."""
+    stated = settings.text("channels.color").replace("\\", "/").removeprefix("./")
+    if found := _PATTERN.fullmatch(stated):
+        return join(name, found[1]), found[2], not (found[3] or found[4])
+    if stated:
+        settings.reject("channels.color", "a pattern such as color/%08d.jpg")
+    return f"{name}/color" if "color" in files.listing(name) else name, "%08d.jpg", True
+
+
+def _named_frames(files: Files, folder: str, pattern: str, length: int) -> Frames:
+    frames = listed_frames(files, [join(folder, pattern % number) for number in range(1, length + 1)])
+    frames.numbers, frames.size = np.arange(1, length + 1), first_size(files, frames)
+    return frames
+
+
+def _occlusion(files: Files, name: str, length: int) -> np.ndarray | None:
+    path = f"{name}/occlusion.{'tag' if 'occlusion.tag' in files.listing(name) else 'label'}"
+    return read_flags(files, path, length, padded=True)
