@@ -110,3 +110,9 @@ def test_damaged_tables(table, tmp_path, suffix):
     for _ in range(40):
         path.write_bytes(damaged(clean, random))
         assert_tables_or_named_problem(tmp_path / "index", path)
+
+
+@pytest.mark.parametrize("slip", ["BIKE", "bike.", "\uff42ike"])
+def test_lookalike_names_are_reported(table, build, slip):
+    table.write_text(f"sequence,path,x,y,w,h\nbike,a/2.jpg,1,2,3,4\n{slip},a/10.jpg,1,2,3,4\n")
+    assert faults(build(table, "table"), "similar_names", "line") == [(3,)]

@@ -19,6 +19,7 @@ _NO_VALUE = ("na", "n/a", "#n/a", "null", "none")
 _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 _LARGEST_WHOLE = 2**53
 _DIGITS = 24
+_LOOKALIKES_REPORTED = 10
 
 
 def box_columns(columns: Collection[str], box_format: str | None, path: str) -> tuple[tuple[str, ...], str]:
@@ -48,6 +49,7 @@ def checked_rows(files: Files, cells: pl.DataFrame, box: tuple[str, ...], path: 
     for name in ("sequence", "path"):
         is_unusable = pl.col(name).is_null() | pl.col(name).str.contains(r"[\x00-\x1f]")
         rows = rows.filter(~faults(is_unusable, name, f"a {name} on one line"))
+    _report_lookalikes(files, rows, path)
     mark = _thousands_mark(rows, (*box, "visible_ratio"))
     if "frame" in given:
         rows = rows.filter(~faults(_whole("frame", mark).is_null(), "frame", "a whole number in frame"))
@@ -82,6 +84,16 @@ def _tidied(cells: pl.DataFrame) -> pl.DataFrame:
         pl.col("path").str.replace_all("\\", "/", literal=True).str.replace(r"^(\./+)+", ""),
         *(pl.lit(None, pl.String).alias(name) for name in optional if name not in cells.columns),
     )
+
+
+def _report_lookalikes(files: Files, rows: pl.DataFrame, path: str) -> None:
+    """A slip in one row's name would otherwise split a video in silence."""
+    plain = pl.col("sequence").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    names = rows.select("line", "sequence").unique("sequence", keep="first", maintain_order=True)
+    lookalikes = names.with_columns(earlier=pl.col("sequence").first().over(plain)).filter(~plain.is_first_distinct())
+    for line, name, earlier in lookalikes.head(_LOOKALIKES_REPORTED).rows():
+        message = f"{name!r} and {earlier!r} are read as two sequences; spell them alike if they are one"
+        files.report("similar_names", message, path, line, "warning")
 
 
 def _thousands_mark(rows: pl.DataFrame, names: tuple[str, ...]) -> str:

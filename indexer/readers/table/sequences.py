@@ -40,8 +40,8 @@ def _unconfined(files: Files) -> Iterator[Files]:
 
 def jobs(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -> Iterator[Job]:
     with _unconfined(files) as anywhere:  # Here, so that a folder is listed once however many jobs share it.
-        exists = listed_frames(anywhere, rows["path"].to_list()).exists
-    rows = rows.with_columns(exists=pl.Series(exists, dtype=pl.Boolean), first=pl.col("line").min().over("sequence"))
+        exists = np.asarray(listed_frames(anywhere, rows["path"].to_list()).exists, bool)
+    rows = rows.with_columns(exists=pl.Series(exists), first=pl.col("line").min().over("sequence"))
     rows = rows.sort("first", "track", "position").with_row_index("row")
     rows = rows.select(
         *("sequence", "path", "exists", "frame", "position", "has_box", *BOX, "visible_ratio", "category", "split"),
