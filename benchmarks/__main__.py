@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks import building, co3d, embedders, mining, recipes
 from benchmarks.data import Workspace
-from benchmarks.measure import decode_seconds
 from indexer.synthetic import write_demo
+from loader.benchmarking import decode_seconds
 
 BENCHMARKS = {
     each.__name__: each

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import psutil
+
+from loader.benchmarking import decode_seconds
 
 _ROUNDS = 5
 
@@ -18,15 +19,6 @@ class Figure(NamedTuple):
     name: str
     value: float
     unit: str
-
-
-def decode_seconds(pictures: Sequence[Path]) -> float:
-    """The CPU time of one plain OpenCV decode into a reused buffer."""
-    paths = [str(path) for path in pictures] * 3
-    buffer, start = cv2.imread(paths[0]), time.process_time()
-    for path in paths:
-        cv2.imread(path, buffer, cv2.IMREAD_COLOR)
-    return (time.process_time() - start) / len(paths)
 
 
 def in_decodes(pictures: Sequence[Path], work: Callable[[], int]) -> float:

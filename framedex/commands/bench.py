@@ -1,0 +1,94 @@
+"""`framedex bench`."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from framedex.arguments import IndexPath, Roots, roots_from
+from framedex.terminal import counted, show, show_table
+
+if TYPE_CHECKING:
+    from loader.bottleneck import Measurements
+
+_REPEATS_WORTH_A_NOTE = 0.1
+
+
+def bench(
+    path: IndexPath,
+    name: Annotated[
+        str | None, typer.Option("--recipe", metavar="NAME", help="By default, one that suits the index.")
+    ] = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Set an option of the recipe.")
+    ] = None,
+    workers: Annotated[
+        list[int] | None,
+        typer.Option(min=1, metavar="N...", help="Worker counts to try besides 1; by default 2, 4... up to the cores."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="How long to time each worker count.")] = 3,
+    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Samples per batch.")] = 8,
+    device: Annotated[str, typer.Option(metavar="NAME", help="Where batches go, such as cuda.")] = "cpu",
+    datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Load only these datasets.")] = None,
+    splits: Annotated[
+        list[str] | None, typer.Option("--split", metavar="NAME...", help="Load only these splits or lists.")
+    ] = None,
+    roots: Roots = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Time a recipe on this machine, and say what limits it."""
+    if not 0 < seconds < math.inf:
+        raise typer.BadParameter(f"give a time above 0, not {seconds}", param_hint="--seconds")
+
+    import indexer
+    from framedex.recipes import choose_recipe
+    from loader.benchmarking import benchmark
+    from loader.bottleneck import verdict
+
+    index = indexer.open(path, roots=roots_from(roots))
+    recipe, datasets = choose_recipe(index, name, options or (), datasets)
+    measured = benchmark(
+        index,
+        recipe,
+        workers=workers or (),
+        seconds=seconds,
+        batch_size=batch_size,
+        device=device,
+        datasets=datasets,
+        split=splits,
+    )
+    if as_json:
+        typer.echo(json.dumps(asdict(measured) | {"decodes": measured.decodes, "verdict": verdict(measured)}, indent=2))
+        return
+    files, cores = "packed" if measured.packed else "loose", counted(measured.cores, "core")
+    show(f"{measured.recipe} from {files} files to {measured.device}, in batches of {batch_size}, on {cores}")
+    for section in (_show_throughput, _show_stages, _show_cost):
+        show()
+        section(measured)
+    show()
+    show(verdict(measured))
+
+
+def _show_throughput(measured: "Measurements") -> None:
+    header, alone = ("workers", "samples/s", "speed-up"), measured.throughput[0].samples_per_s
+    rows = [
+        (str(run.workers), f"{run.samples_per_s:,.1f}", f"{run.samples_per_s / alone:.2f}")
+        for run in measured.throughput
+    ]
+    show_table(header, rows, numeric=header)
+
+
+def _show_stages(measured: "Measurements") -> None:
+    header = ("one worker", "ms/sample", "share")
+    rows = [(stage, f"{time * 1e3:.3f}", f"{measured.share(stage):.0%}") for stage, time in measured.stages_s.items()]
+    show_table(header, rows, numeric=header[1:])
+
+
+def _show_cost(measured: "Measurements") -> None:
+    show(f"A sample reads {measured.bytes_read / 1e3:,.1f} kB and opens {measured.files_opened:.2f} files.")
+    unit = f", or {measured.decodes:.2f} decodes of {measured.decode_s * 1e3:.2f} ms" if measured.decode_s else ""
+    show(f"It costs {measured.cpu_s * 1e3:.2f} ms of CPU time{unit}.")
+    if measured.repeated_share >= _REPEATS_WORTH_A_NOTE:
+        show(f"{measured.repeated_share:.0%} of the frames were repeats, so the page cache may flatter reading.")
