@@ -8,10 +8,11 @@ from indexer import FramedexError
 from indexer.schema import Slot
 from loader.catalog import Catalog
 from loader.draws import Draws
-from loader.plan import Plan
+from loader.plan import NONE, Plan
 from loader.samplers.mixture import Mixture
 from loader.samplers.objects import choose_objects
 from loader.samplers.retries import GAP_STEP, NEVER, first_success
+from loader.samplers.stills import still_frames
 from loader.samplers.visible import Span, VisibleFrames
 
 _SAMPLES_AT_ONCE = 1024  # Work is per object, and a crowded sequence has a thousand.
@@ -38,6 +39,7 @@ class SeveralObjects:
     ) -> None:
         self._references, self._targets, self._max_objects = references, targets, max_objects
         sequences = self._sequences = catalog.sequences
+        self._still_frame = still_frames(catalog)
         crowded = sequences.dataset[sequences.track_stop - sequences.track_start > 1]
         if len(crowded) and max_objects < references + targets:
             raise ValueError(
@@ -57,7 +59,7 @@ class SeveralObjects:
         self._mixture = Mixture(catalog, usable, usable, sequences.chosen)
 
     def _faults(self, sequence_of_track: np.ndarray) -> dict[str, np.ndarray]:
-        track = np.flatnonzero(self._sequences.is_video[sequence_of_track])
+        track = np.flatnonzero(self._still_frame[sequence_of_track] == NONE)
         sequence, too_few = sequence_of_track[track], 2 * (self._references + self._targets)
         shown, bases = self._frames.every(sequence), self._bases(sequence)
         # The earliest base whose references can show the object leaves the most room for a target.
@@ -90,8 +92,9 @@ class SeveralObjects:
         frames = np.zeros((len(draws), self._references + self._targets), np.int64)
         gap, left = self._gap[sequence], np.arange(len(draws))
         for turn in range(_ROUNDS):
-            is_still = ~self._sequences.is_video[sequence[left]]
-            frames[left[is_still]], left = 0, left[~is_still]
+            still_frame = self._still_frame[sequence[left]]
+            is_still = still_frame != NONE
+            frames[left[is_still]], left = still_frame[is_still, None], left[~is_still]
             if not len(left):
                 return sequence, frames
             own, tried = draws[left].fork(f"round {turn}"), sequence[left]

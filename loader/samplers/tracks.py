@@ -7,9 +7,10 @@ import numpy as np
 from indexer.schema import Slot
 from loader.catalog import Catalog
 from loader.draws import Draws
-from loader.plan import Plan
+from loader.plan import NONE, Plan
 from loader.samplers.mixture import Mixture
 from loader.samplers.retries import GAP_STEP, NEVER, first_success
+from loader.samplers.stills import still_frames
 from loader.samplers.visible import Span, VisibleFrames
 
 Rule = Literal["causal", "interval", "lwl"]
@@ -35,6 +36,7 @@ class TrackFrames:
         self._catalog, self._rule, self._max_gap, self._p_reverse = catalog, rule, max_gap, p_reverse
         self._references, self._targets = references, targets
         self._looks_back = references > 1 or rule == "lwl"
+        self._still_frame = still_frames(catalog)
         sequences, slots = catalog.sequences, catalog.drawable(Slot.VISIBLE)
         self._visible = VisibleFrames.of_tracks(catalog, slots)
         eligible = catalog.eligible_tracks(Slot.VISIBLE, slots, self._faults(min_frames))
@@ -42,7 +44,7 @@ class TrackFrames:
         self._tracks = Mixture(catalog, eligible, catalog.tracks.sequence[eligible], worth)
 
     def _faults(self, min_frames: int) -> dict[str, np.ndarray]:
-        is_video = self._catalog.sequences.is_video[self._catalog.tracks.sequence]
+        is_video = self._still_frame[self._catalog.tracks.sequence] == NONE
         track, references, targets = np.flatnonzero(is_video), self._references, self._targets
         every, too_few = self._visible.every(track), 2 * (references + targets)
         faults = {
@@ -69,9 +71,10 @@ class TrackFrames:
 
     def plan(self, draws: Draws) -> Plan:
         track = self._tracks.draw(draws)
-        is_video = self._catalog.sequences.is_video[self._catalog.tracks.sequence[track]]
+        still_frame = self._still_frame[self._catalog.tracks.sequence[track]]
+        is_video = still_frame == NONE
         backwards = draws.uniform("reverse") < self._p_reverse
-        frames = np.zeros((len(draws), self._references + self._targets), np.int64)
+        frames = np.repeat(still_frame[:, None], self._references + self._targets, axis=1)
         usual = self._interval if self._rule == "interval" else self._forward
         for rows, choose in ((is_video & ~backwards, usual), (is_video & backwards, self._backward)):
             if rows.any():
