@@ -14,7 +14,7 @@ from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files
 from indexer.flatten import Flattened, record_table
 from indexer.membership import Membership, read_user_list
-from indexer.parallel import map_in_order
+from indexer.parallel import Pool
 from indexer.progress import progress_bar
 from indexer.readers import Located, root_advice
 from indexer.records import Job, Part, Sequence
@@ -30,16 +30,17 @@ class _Rows:
     tables: dict[str, pa.Table]
     slots: pa.Table
     mask_slots: np.ndarray
+    splits: set[str]  # and lists, of all that was read, wanted or not
 
 
-def read_dataset(source: Located, splits: list[str], generation: Path, workers: int, progress: bool) -> Dataset:
+def read_dataset(source: Located, splits: list[str], generation: Path, pool: Pool, progress: bool) -> Dataset:
     files = Files(source.root)
     membership = _membership(source, files, splits)
     found = _scan(source, files, membership)
     jobs = [job for job in found if isinstance(job, Job) and _is_wanted(job, membership)]
-    per_task = min(max(len(jobs) // (4 * workers), 1), _JOBS_PER_TASK)
+    per_task = min(max(len(jobs) // (4 * pool.size), 1), _JOBS_PER_TASK)
     tasks = [jobs[start : start + per_task] for start in range(0, len(jobs), per_task)]
-    results = map_in_order(partial(_run, source.name, source.root, membership), tasks, workers)
+    results = pool.map(partial(_run, source.name, source.root, membership), tasks)
 
     tally = _Tally(files)
     with (
@@ -48,11 +49,12 @@ def read_dataset(source: Located, splits: list[str], generation: Path, workers: 
     ):
         for rows, task in zip(results, tasks, strict=True):
             tally.add(rows.tables)
+            tally.splits |= rows.splits
             writer.add(rows.tables)
             writer.add_arrays(rows.tables, rows.slots, rows.mask_slots)
             advance(len(task))
         if not tally.sequences:
-            raise FramedexError(_why_nothing(source, found, splits, tally.first_problem))
+            raise FramedexError(_why_nothing(source, found, splits, tally))
         tally.report_splits(membership, has_split_lists=getattr(source.reader, "HAS_SPLITS", False))
         records = _records(source.name, [files])
         tally.add(records)
@@ -103,9 +105,10 @@ def _is_wanted(job: Job, membership: Membership) -> bool:
 def _run(dataset: str, root: Path, membership: Membership, jobs: list[Job]) -> _Rows:
     visits = [Files(root, job.sequence) for job in jobs]
     sequences = [found for job, files in zip(jobs, visits, strict=True) for found in _read(job, files, membership)]
-    flat = Flattened(dataset, sequences)
+    splits = {name for each in sequences for name in (each.split, *each.lists) if name}
+    flat = Flattened(dataset, [each for each in sequences if membership.wants(each.split, each.lists)])
     visits[-1].problems += flat.problems()
-    return _Rows(flat.tables() | _records(dataset, visits), flat.slots(), flat.mask_slots())
+    return _Rows(flat.tables() | _records(dataset, visits), flat.slots(), flat.mask_slots(), splits)
 
 
 def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
@@ -120,8 +123,7 @@ def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
     for sequence in result if isinstance(result, list) else [result]:
         own = sequence.split or job.split, sequence.lists or job.lists
         sequence.split, sequence.lists = membership.of(sequence.name, *own)
-        if membership.wants(sequence.split, sequence.lists):
-            yield sequence
+        yield sequence
 
 
 def _records(dataset: str, visits: list[Files]) -> dict[str, pa.Table]:
@@ -140,6 +142,7 @@ class _Tally:
         self._files = files
         self._without_split = 0
         self.sequences: set[str] = set()
+        self.splits: set[str] = set()
         self.fingerprint = hashlib.sha256()
         self.first_problem = files.problems[0] if files.problems else None
 
@@ -166,11 +169,11 @@ class _Tally:
                 self._files.report("missing_sequence", message, None, severity="warning")
 
 
-def _why_nothing(source: Located, jobs: list[Job | Part], splits: list[str], problem: Problem | None) -> str:
-    known = sorted({name for job in jobs for name in (job.split, *job.lists) if name})
+def _why_nothing(source: Located, jobs: list[Job | Part], splits: list[str], tally: _Tally) -> str:
+    known = sorted(tally.splits | {name for job in jobs for name in (job.split, *job.lists) if name})
     if splits and jobs and not set(splits) & set(known):
         return f"{source.root}: no sequence is in {', '.join(splits)}. Its splits are: {', '.join(known) or 'none'}."
     advice = root_advice(source.root, source.format)
-    if problem and not advice:
+    if (problem := tally.first_problem) and not advice:
         advice = f"The first fault: {problem.path or problem.sequence}: {problem.message}."
     return f"{source.root}: nothing here can be read as {source.format}. {advice or 'Check the path and the format.'}"

@@ -15,6 +15,8 @@ Line = tuple[int, str]  # Its number, from 1, and its text.
 _SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf)", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+_COMMA_FRACTION = re.compile(r"[+-]?\d[\d.]*,\d+")
+_THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ".,"}
 _TITLE_LINES = 4
 _TITLE_START = 64
 _REPORTED_LINES = 10
@@ -22,8 +24,38 @@ _REPORTED_LINES = 10
 
 def split_numbers(line: str) -> list[float] | None:
     """The numbers on a line, between commas, semicolons or white space. None if it holds anything else."""
-    fields = _fields(line)
+    return _numbers(_fields(line))
+
+
+def split_rows(lines: list[str]) -> list[list[float] | None]:
+    """`split_numbers` for a file's lines, without any column that is empty throughout."""
+    rows = [_fields(line) for line in lines]
+    filled = {column for row in rows if any(map(_NUMBER.fullmatch, row)) for column, field in enumerate(row) if field}
+    return [_numbers([field for column, field in enumerate(row) if field or column in filled]) for row in rows]
+
+
+def _numbers(fields: list[str]) -> list[float] | None:
     return [float(field) for field in fields] if all(map(_NUMBER.fullmatch, fields)) else None
+
+
+def thousands_lines(files: Files, path: str, numbered: list[Line]) -> set[int]:
+    """Report the lines on which `1.200` or `1,200` may mean 1200, and return their numbers.
+
+    A comma is decimal if another number shows that, or if all have one. The other mark is then in doubt.
+    """
+    cells = {each: _cells(each[1]) for each in numbered if ";" in each[1] or "\t" in each[1]}
+    every = [cell for row in cells.values() for cell in row]
+    is_shown = any(_COMMA_FRACTION.fullmatch(cell) and not _THOUSANDS[","].fullmatch(cell) for cell in every)
+    grouped = _THOUSANDS["." if is_shown or all("," in cell for cell in every) else ","]
+    doubtful = [each for each, row in cells.items() if any(map(grouped.fullmatch, row))]
+    report_lines(files, path, doubtful, "numbers without a thousands mark")
+    return {number for number, _ in doubtful}
+
+
+def _cells(line: str) -> list[str]:
+    """Those of a line that semicolons or tabs divide, rather than commas."""
+    cells = [cell for each in re.split("[;\t]", line) if (cell := each.strip(' ",'))]
+    return cells if len(cells) > 2 else []
 
 
 def _fields(line: str) -> list[str]:
@@ -56,7 +88,7 @@ def _is_blank(line: str) -> bool:
 
 
 def _is_wordy(line: str) -> bool:
-    first = _fields(line[:_TITLE_START])[0]
+    first = _fields(line[:_TITLE_START].lstrip(',; \t"'))[0]
     if _NUMBER.fullmatch(first) or not re.search(r"^#|[^\W\d]", first):
         return False
     return sum(bool(_NUMBER.fullmatch(field)) for field in _fields(line)) < 3  # More is a box with one bad number.
@@ -99,8 +131,10 @@ def read_rows(files: Files, path: str, columns: int, expected_rows: int | None =
 
     numbered = frame_lines(files, path, lines, count_title_lines(lines, expected_rows), expected_rows)
     rows, bad = np.full((len(numbered), columns), np.nan), []
-    for position, (number, line) in enumerate(numbered):
-        numbers = split_numbers(line)
+    doubtful, parsed = thousands_lines(files, path, numbered), split_rows([line for _, line in numbered])
+    for position, ((number, line), numbers) in enumerate(zip(numbered, parsed, strict=True)):
+        if number in doubtful:
+            continue
         if numbers is not None and len(numbers) == columns:
             rows[position] = numbers
         else:

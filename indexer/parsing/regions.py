@@ -6,7 +6,14 @@ import numpy as np
 
 from indexer import limits
 from indexer.files import Files
-from indexer.parsing.numbers import count_title_lines, frame_lines, read_frame_lines, report_lines, split_numbers
+from indexer.parsing.numbers import (
+    count_title_lines,
+    frame_lines,
+    read_frame_lines,
+    report_lines,
+    split_numbers,
+    thousands_lines,
+)
 
 Box = tuple[float, ...]
 
@@ -20,7 +27,10 @@ def read_regions(files: Files, path: str, expected_rows: int) -> tuple[np.ndarra
     titles = count_title_lines([_unmarked(line) for line in lines], expected_rows)
     numbered = frame_lines(files, path, lines, titles, expected_rows)
     boxes, labelled, bad = np.full((len(numbered), 4), np.nan), np.ones(len(numbered), bool), []
+    doubtful = thousands_lines(files, path, numbered)
     for position, (number, line) in enumerate(numbered):
+        if number in doubtful:
+            continue
         is_mask = line != _unmarked(line)
         numbers = split_numbers(_unmarked(line)) or []
         if numbers == _UNKNOWN and not is_mask:

@@ -10,7 +10,7 @@ import numpy as np
 from indexer import limits
 from indexer.files import Files, join
 from indexer.parsing.frames import NumberedImages
-from indexer.parsing.numbers import count_title_lines, report_lines, split_numbers
+from indexer.parsing.numbers import count_title_lines, report_lines, split_numbers, thousands_lines
 from indexer.parsing.settings import Settings
 from indexer.parsing.text import read_lines
 from indexer.records import Job, Sequence, Track, corners
@@ -84,7 +84,11 @@ def _rows(files: Files, path: str) -> np.ndarray:
         files.report("damaged_file", "it has no boxes; fetch it again", path)
     rows: dict[tuple[float, float], list[float]] = {}
     bad, repeated = [], []
-    for number, line in enumerate(lines[titles:], titles + 1):
+    numbered = list(enumerate(lines[titles:], titles + 1))
+    doubtful = thousands_lines(files, path, numbered)
+    for number, line in numbered:
+        if number in doubtful:
+            continue
         row = _row(line)
         if row is None:
             bad.append((number, line))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.frames import image_names
-from indexer.parsing.numbers import split_numbers
+from indexer.parsing.numbers import split_rows
 from indexer.parsing.text import encoding_of
 
 _BOX_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -84,7 +84,7 @@ def _holds_boxes(files: Files, path: str) -> bool:
         head = files.head(path, _BYTES_PROBED)
     except UnreadableFile:  # What cannot be read is no evidence.
         return False
-    rows = [split_numbers(line) or () for line in head.decode(encoding_of(head), errors="replace").splitlines()]
+    rows = filter(None, split_rows(head.decode(encoding_of(head), errors="replace").splitlines()))
     return any(len(row) == 4 and not {*row} <= {0, 1} for row in rows)  # Four flags on a line are no box.
 
 

@@ -1,7 +1,9 @@
 """From typed rows to sequences, in jobs of a few thousand rows."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -9,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from indexer.errors import UnreadableFile
-from indexer.files import Files
+from indexer.files import Files, Input
 from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.box_formats import to_corners
 from indexer.parsing.frames import first_size, listed_frames
@@ -31,11 +33,16 @@ class _Unconfined(Files):
 
 @contextmanager
 def _unconfined(files: Files) -> Iterator[Files]:
-    """Only what lies under the root is watched for changes."""
+    """What it reads and reports counts as that of `files`."""
     anywhere = _Unconfined(files.root)
     anywhere.problems = files.problems
     yield anywhere
-    files.inputs += [seen for seen in anywhere.inputs if seen.path[:1] != "/" and ".." not in seen.path.split("/")]
+    files.inputs += [_watchable(seen, anywhere) for seen in anywhere.inputs]
+
+
+def _watchable(seen: Input, anywhere: Files) -> Input:
+    """An input's path is within the root, or absolute."""
+    return replace(seen, path=os.path.realpath(anywhere.absolute(seen.path))) if ".." in seen.path.split("/") else seen
 
 
 def jobs(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -> Iterator[Job]:
