@@ -72,7 +72,7 @@ def write_index(path, data):
     for file in path.glob("generations/**/*.json"):
         file.write_text(file.read_text().replace(str(data), "/data"))
     for entry_path in sorted(path.rglob("*"), reverse=True):  # Leave only what Git keeps.
-        if entry_path.name == ".lock":
+        if entry_path.name.endswith(".lock"):
             entry_path.unlink()
         elif entry_path.is_dir() and not entry_path.is_symlink() and not any(entry_path.iterdir()):
             entry_path.rmdir()
