@@ -10,7 +10,8 @@ SCAN = 0xDA
 
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}  # Adobe's segment says how the colours are stored.
-_RESTART_INTERVAL = 0xDD
+_USUAL_FRAME, _RESTART_INTERVAL = b"\xff\xc0\x00\x11\x08", b"\xff\xdd\x00\x04"
+_LONGEST_USUAL_HEADER, _TABLES_BYTES = 2**14, 640
 _SEQUENTIAL = {0xC0, 0xC1}
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 
@@ -24,7 +25,6 @@ class FrameHeader(NamedTuple):
     block_height: int
     size_at: int
     is_sequential: bool
-    has_restarts: bool
 
 
 def header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
@@ -39,15 +39,20 @@ def header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 
 
 def frame_header(data: bytes) -> FrameHeader:
-    segments = {marker: (start, stop) for marker, start, stop in header_segments(data)}
-    for marker in segments.keys() & _FRAMES:
-        start, stop = segments[marker]
-        if len(data) >= stop > start + 11:
+    for marker, start, stop in header_segments(data):
+        if marker in _FRAMES and len(data) >= stop > start + 11:
             height, width = struct.unpack_from(">HH", data, start + 5)
             sampling = data[start + 11 : stop : 3] if data[start + 9] > 1 else b"\x11"
             block = 8 * (max(sampling) >> 4), 8 * max(each & 15 for each in sampling)
-            return FrameHeader(width, height, *block, start + 5, marker in _SEQUENTIAL, _RESTART_INTERVAL in segments)
+            return FrameHeader(width, height, *block, start + 5, marker in _SEQUENTIAL)
     raise ValueError("the JPEG has no frame header")
+
+
+def find_size(data: bytes, width: int, height: int) -> int | None:
+    """`size_at` of an ordinary colour JPEG without restart markers, by a search that is far quicker than parsing."""
+    start = data.find(_USUAL_FRAME + struct.pack(">HH", height, width), 0, _LONGEST_USUAL_HEADER)
+    has_restarts = data.find(_RESTART_INTERVAL, 0, start + _TABLES_BYTES) >= 0
+    return None if start < 0 or has_restarts else start + len(_USUAL_FRAME)
 
 
 def without_metadata(data: bytes) -> bytes:

@@ -1,11 +1,10 @@
 """Decoding image files: whole or not at all, whatever their name says they are."""
 
 import io
-import math
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import simplejpeg
@@ -21,7 +20,7 @@ Scratch = Callable[[int], np.ndarray]
 
 SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
 _TALLEST_BLOCK = 32
-_UNREAD_ROWS = re.compile(r"extraneous bytes before marker 0xd9")
+_UNREAD_ROWS = "extraneous bytes before marker 0xd9"
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
 _FOUR_CHANNELS = ("CMYK", "YCCK")
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -56,10 +55,10 @@ class Picture:
     def __init__(self, data: bytes, path: str, stated_size: tuple[int, int] | None = None) -> None:
         self.data, self.path = data, path
         self.is_plain_jpeg = self._is_turned = False
-        with suppress(ValueError):  # Pillow gets every other file, and names the fault if there is one.
+        try:
             self.height, self.width, colours, _ = simplejpeg.decode_jpeg_header(data)
             self.is_plain_jpeg = colours not in _FOUR_CHANNELS
-        if not self.is_plain_jpeg:
+        except ValueError:  # Pillow gets every other file, and names the fault if there is one.
             with open_image(data, path) as image:
                 self.width, self.height = image.size
         _check_size(self.width, self.height, path)
@@ -87,32 +86,45 @@ class Picture:
         Each covers `step` by `step` of the picture's. `region` counts in those larger pixels, and is cut at the
         right and bottom edges. `scratch(bytes)` may supply the memory.
         """
-        left, top, right, bottom = region or (0, 0, self.width, self.height)
-        pixels = self._decode_top((bottom + 2) * step, step, grey, scratch)
-        return (self._decode_whole(step, grey, scratch) if pixels is None else pixels)[top:bottom, left:right]
+        run, pixels = self.decoding(region or (0, 0, self.width, self.height), step, grey, scratch or _fresh)
+        run()
+        return pixels
 
-    def _decode_top(self, rows: int, step: int, grey: bool, scratch: Scratch | None) -> np.ndarray | None:
-        """At least the first `rows`, by telling libjpeg that the picture ends there. None if that does not work."""
+    def decoding(
+        self, region: Region, step: int, grey: bool, scratch: Scratch
+    ) -> tuple[Callable[[], object], np.ndarray]:
+        """`decode` in two parts: a call that does the work, and the array that it will fill."""
+        left, top, right, bottom = region
+        data, height = self._cut_below((bottom + 2) * step) if self.is_plain_jpeg else (self.data, self.height)
+        out = pixel_buffer(self.width, height, step, grey, scratch)
+        return partial(self._decode_into, out, data, step), out[top:bottom, left:right]
+
+    def _cut_below(self, rows: int) -> tuple[bytes | bytearray, int]:
+        """The JPEG with a header that says it ends after about `rows`, so that libjpeg stops there, and that height."""
         height = rows + -rows % _TALLEST_BLOCK
-        if not self.is_plain_jpeg or height >= self.height:
-            return None
-        frame = jpeg.frame_header(self.data)
-        if not frame.is_sequential or frame.has_restarts:
-            return None
+        size_at = jpeg.find_size(self.data, self.width, self.height) if height < self.height else None
+        if size_at is None:
+            return self.data, self.height
         shortened = bytearray(self.data)
-        shortened[frame.size_at : frame.size_at + 2] = height.to_bytes(2)
-        shape = height // step, -(-self.width // step), 1 if grey else 3
-        buffer = (scratch or _fresh)(math.prod(shape))
-        try:
-            return decode_jpeg(shortened, self.width, height, step, grey, lambda _: buffer)
-        except ValueError as error:
-            # libjpeg gives its first complaint, and can only make this one after it has written the last row.
-            return buffer.reshape(shape) if _UNREAD_ROWS.search(str(error)) else None
+        shortened[size_at : size_at + 2] = height.to_bytes(2)
+        return shortened, height
 
-    def _decode_whole(self, step: int, grey: bool, scratch: Scratch | None) -> np.ndarray:
+    def _decode_into(self, out: np.ndarray, data: bytes | bytearray, step: int) -> None:
+        if self.is_plain_jpeg:
+            try:
+                return decode_jpeg(data, out, step)
+            except ValueError as error:
+                # libjpeg gives its first complaint, and can only make this one after it has written the last row.
+                if data is not self.data and str(error).endswith(_UNREAD_ROWS):
+                    return None
+        out[...] = self._decode_whole(step, out.shape[2] == 1)[: len(out)]
+        return None
+
+    def _decode_whole(self, step: int, grey: bool) -> np.ndarray:
         if self.is_plain_jpeg:
             with suppress(ValueError):
-                return decode_jpeg(self.data, self.width, self.height, step, grey, scratch)
+                decode_jpeg(self.data, out := pixel_buffer(self.width, self.height, step, grey, _fresh), step)
+                return out
         if self.data.startswith(jpeg.START):
             self._check_nothing_is_lost()
         with open_image(self.data, self.path) as image:
@@ -130,20 +142,24 @@ class Picture:
                 raise damaged(self.path, str(error)) from None
 
 
-def decode_jpeg(
-    data: bytes | bytearray, width: int, height: int, step: int, grey: bool, scratch: Scratch | None
-) -> np.ndarray:
-    """libjpeg's pixels at 1 / `step` of the size. Any complaint of libjpeg's raises ValueError."""
-    height, width = -(-height // step), -(-width // step)
-    buffer = scratch(height * width * (1 if grey else 3)) if scratch else None
-    least_height, least_width = (height, width) if step > 1 else (0, 0)
+def pixel_buffer(width: int, height: int, step: int, grey: bool, scratch: Scratch) -> np.ndarray:
+    height, width, channels = -(-height // step), -(-width // step), 1 if grey else 3
+    return scratch(height * width * channels).reshape(height, width, channels)
+
+
+def decode_jpeg(data: bytes | bytearray, out: np.ndarray, step: int) -> None:
+    """Fill a `pixel_buffer`. Any complaint of libjpeg's raises ValueError."""
+    height, width, channels = out.shape
+    least = (height, width) if step > 1 else (0, 0)
     start = time.perf_counter()
     try:
-        return simplejpeg.decode_jpeg(
-            data, "GRAY" if grey else "RGB", min_height=least_height, min_width=least_width, buffer=buffer
+        decoded = simplejpeg.decode_jpeg(
+            data, "GRAY" if channels == 1 else "RGB", False, False, *least, buffer=out.ravel()
         )
     finally:
         effort.decoding_s += time.perf_counter() - start
+    if decoded.shape != out.shape:
+        raise ValueError(f"it decodes to {decoded.shape}, not {out.shape}")
 
 
 def _fresh(size: int) -> np.ndarray:
@@ -154,7 +170,7 @@ def _to_array(image: Image.Image, grey: bool) -> np.ndarray:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)
-    return np.atleast_3d(np.array(image.convert("L" if grey else "RGB")))
+    return np.atleast_3d(np.asarray(image.convert("L" if grey else "RGB")))
 
 
 def _check_size(width: int, height: int, path: str) -> None:

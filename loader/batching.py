@@ -1,8 +1,9 @@
 """Joining samples into a batch. Large arrays are painted straight into it, never copied."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +12,10 @@ from numpy.typing import DTypeLike
 from loader.memory import Memory
 
 Batch = dict[str, Any]
+Stroke = Callable[[], object]
 
 
-@dataclass(frozen=True)
-class Canvas:
+class Canvas(NamedTuple):
     """An array that is painted once the batch has memory for it.
 
     `paint` gets at least `shape`, more if other samples are larger, and must write every element. An image is
@@ -27,39 +28,48 @@ class Canvas:
     is_image: bool = False
 
 
-def allocate(samples: Sequence[dict[str, Any]], memory: Memory) -> tuple[Batch, list[Callable[[], None]]]:
-    """The batch, and for each sample a function that fills in its part.
+class Sketch(NamedTuple):
+    """A canvas whose `strokes` only returns the calls that will paint it, and touches no file.
+
+    Decoding empties the processor's caches, and Python that runs after it holds the GIL three times as long. So a
+    batch's arithmetic is all done first, and between two decodes there is little but ready calls into C.
+    """
+
+    shape: tuple[int, ...]
+    strokes: Callable[[np.ndarray], list[Stroke]]
+    dtype: DTypeLike = np.uint8
+    is_image: bool = False
+
+
+def allocate(samples: Sequence[dict[str, Any]], memory: Memory) -> tuple[Batch, list[list[Stroke]]]:
+    """The batch, and for each sample the calls that fill in its part.
 
     Arrays are padded with zeros to the largest. Strings and None, and lists, are gathered in lists.
     """
     batch: Batch = {}
-    arrays: dict[str, np.ndarray] = {}
+    strokes: list[list[Stroke]] = [[] for _ in samples]
     for key, first in samples[0].items():
         values = [sample[key] for sample in samples]
-        if isinstance(first, Canvas | np.ndarray):
-            shape = map(max, zip(*(value.shape for value in values), strict=True))
-            arrays[key] = memory.array((len(values), *shape), first.dtype)
-            tensor = torch.from_numpy(arrays[key])
-            batch[key] = tensor.movedim(-1, -3) if isinstance(first, Canvas) and first.is_image else tensor
+        if isinstance(first, Canvas | Sketch | np.ndarray):
+            shape = map(max, zip(*[value.shape for value in values], strict=True))
+            array = memory.array((len(values), *shape), first.dtype)
+            for row, value in enumerate(values):
+                if isinstance(value, Sketch):
+                    strokes[row] += value.strokes(array[row])
+                elif isinstance(value, Canvas):
+                    strokes[row].append(partial(value.paint, array[row]))
+                else:
+                    _fill(array[row, ...], value)
+            batch[key] = torch.from_numpy(np.moveaxis(array, -1, -3) if getattr(first, "is_image", False) else array)
         elif isinstance(first, int | float | np.number | np.bool_):
             batch[key] = torch.from_numpy(np.array(values, np.float32 if type(first) is float else None))
         else:
             batch[key] = values
-
-    def filler(row: int) -> Callable[[], None]:
-        def fill() -> None:
-            for key, array in arrays.items():
-                _fill(array[row, ...], samples[row][key])
-
-        return fill
-
-    return batch, [filler(row) for row in range(len(samples))]
+    return batch, strokes
 
 
-def _fill(out: np.ndarray, value: Canvas | np.ndarray) -> None:
-    if isinstance(value, Canvas):
-        value.paint(out)
-    elif value.shape == out.shape:
+def _fill(out: np.ndarray, value: np.ndarray) -> None:
+    if value.shape == out.shape:
         out[...] = value
     else:
         out[...] = 0
@@ -82,7 +92,7 @@ def _as_canvas(image: np.ndarray) -> Canvas:
 
 
 def joined(samples: Sequence[dict[str, Any]], memory: Memory) -> Batch:
-    batch, fillers = allocate(samples, memory)
-    for fill in fillers:
-        fill()
+    batch, strokes = allocate(samples, memory)
+    for stroke in chain.from_iterable(strokes):
+        stroke()
     return batch

@@ -19,7 +19,6 @@ from loader.batching import Batch
 from loader.counters import Counters, Stopwatch
 from loader.device import Uploader
 from loader.epochs import Cursor, GivenSteps, Steps
-from loader.memory import Memory
 from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
 from loader.selection import Choice, Datasets, Exclude, Split
@@ -78,7 +77,7 @@ class Loader:
         self._device, self._rank, self._world_size = torch.device(device), rank, world_size
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
-        self.counters, self._skips, self._scratch = Counters(), SkipCounter(max_skipped), Memory()
+        self.counters, self._skips = Counters(), SkipCounter(max_skipped)
         self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
         self._settings = settings_of(index, self._pipeline)
 
@@ -192,7 +191,7 @@ class Loader:
                 yield future.result()
 
     def _load_on_host(self, orders: list[Order]) -> Loaded:
-        return self._pipeline.load(orders, self._uploader.host_memory, self._scratch)
+        return self._pipeline.load(orders, self._uploader.host_memory)
 
     def _upload(self, loaded: Loaded) -> Loaded:
         watch = Stopwatch()

@@ -15,7 +15,7 @@ from loader.batching import Batch, allocate
 from loader.catalog import Catalog
 from loader.counters import Counters, Stopwatch
 from loader.draws import Draws
-from loader.memory import Memory
+from loader.memory import Memory, Scratch
 from loader.plan import Plan
 from loader.recipes.recipe import Recipe
 from loader.selection import Choice, select
@@ -66,6 +66,7 @@ class Pipeline:
         for check in recipe.checks:
             check(self.catalog)
         self._sampler = recipe.sampler(self.catalog)
+        self._scratch = Scratch()
         self.samples = self._epoch_length(samples)
         self.batch_bounds: np.ndarray | None = getattr(self._sampler, "batch_bounds", None)
         # Samples are already made in parallel. OpenCV's own threads would only spin, and hang after a fork.
@@ -99,34 +100,33 @@ class Pipeline:
         numbers = np.arange(count)
         return self._sampler.plan(Draws.of(self.seed, epoch, numbers)).describe(self.catalog, numbers)
 
-    def load(self, orders: list[Order], memory: Memory, scratch: Memory) -> Loaded:
+    def load(self, orders: list[Order], memory: Memory) -> Loaded:
         """Make a batch. Damage shows only while painting, so it costs painting the batch again."""
         loaded, watch = Loaded(None), Stopwatch()
-        views = [view for order in orders for view in self._view(order, scratch, loaded)]
+        views = [view for order in orders for view in self._view(order, loaded)]
         while views and loaded.batch is None:
-            loaded.batch, fillers = allocate([values for _, values in views], memory)
+            loaded.batch, strokes = allocate([values for _, values in views], memory)
             intact = []
-            for (order, values), fill in zip(views, fillers, strict=True):
+            for (order, values), own in zip(views, strokes, strict=True):
                 try:
-                    fill()
+                    for stroke in own:
+                        stroke()
                     intact.append((order, values))
                 except UnreadableFile as fault:
                     loaded.batch = None
-                    intact += self._replace(order, fault, scratch, loaded)
+                    intact += self._replace(order, fault, loaded)
             views = intact
         loaded.counters = watch.as_loading()
         return loaded
 
-    def _view(self, order: Order, scratch: Memory, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:
+    def _view(self, order: Order, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:
         try:
-            values = self.recipe.view(Sample(self.catalog, order.plan, order.row, order.key, scratch))
+            values = self.recipe.view(Sample(self.catalog, order.plan, order.row, order.key, self._scratch))
         except UnreadableFile as fault:
-            return self._replace(order, fault, scratch, loaded)
+            return self._replace(order, fault, loaded)
         return [(order, {"sample": order.number, **values, "_seed": order.key >> 1})]
 
-    def _replace(
-        self, order: Order, fault: UnreadableFile, scratch: Memory, loaded: Loaded
-    ) -> list[tuple[Order, dict[str, Any]]]:
+    def _replace(self, order: Order, fault: UnreadableFile, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:
         if self._on_error == "raise":
             advice = f'This is sample {order.number} of epoch {order.epoch}; on_error="skip" would go on without it'
             raise UnreadableFile(fault.path, fault.kind, f"{fault.reason}. {advice}.") from None
@@ -135,7 +135,7 @@ class Pipeline:
             return []
         if order.attempt == _REPLACEMENTS_TRIED:
             raise FramedexError(f"{order.attempt} replacements in a row could not be read either. The last: {fault}")
-        return self._view(self.orders(order.epoch, np.array([order.number]), order.attempt + 1)[0], scratch, loaded)
+        return self._view(self.orders(order.epoch, np.array([order.number]), order.attempt + 1)[0], loaded)
 
 
 class SkipCounter:

@@ -43,7 +43,7 @@ class Samples(Dataset[dict[str, Any]]):
         max_skipped: float = 0.25,
     ) -> None:
         self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
-        self._skips, self._scratch = SkipCounter(max_skipped), Memory()
+        self._skips, self._memory = SkipCounter(max_skipped), Memory()
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 
     def __len__(self) -> int:
@@ -52,7 +52,7 @@ class Samples(Dataset[dict[str, Any]]):
     def __getitem__(self, n: int) -> dict[str, Any]:
         """Sample `n` of the current epoch, on the CPU, before the recipe's device steps."""
         order = self._pipeline.order(int(self._epoch), n + len(self) if -len(self) <= n < 0 else n)
-        loaded = self._pipeline.load([order], self._scratch, self._scratch)
+        loaded = self._pipeline.load([order], self._memory)
         if loaded.batch is None:
             raise loaded.skipped[order.number]
         self._skips.add(1, loaded)

@@ -11,18 +11,19 @@ import shutil
 import struct
 import subprocess
 from collections.abc import Callable
-from functools import cached_property
+from functools import lru_cache, partial
 
 import numpy as np
 
 from indexer import jpeg
 from indexer.errors import FramedexError, UnreadableFile
-from indexer.pictures import SMALLEST_REDUCED, Picture, Region, Scratch, damaged, decode_jpeg
+from indexer.pictures import SMALLEST_REDUCED, Picture, Region, Scratch, damaged, decode_jpeg, pixel_buffer
 
 # The picture's width and height, a tile's, the columns of tiles, and where the header holds the picture's size.
 _PREFIX = struct.Struct("<6I")
 _TILE_WIDTH = 64  # Narrower tiles waste fewer pixels, and each costs about eight bytes.
 _FIRST_RESTART = 0xD0
+_GARBLED = "its entry in the pack is garbled"
 _JPEGTRAN_S = 120
 
 
@@ -90,26 +91,34 @@ class TiledPicture(Picture):
             shape = -(-self.height // self._tile_height), columns + 1
             self._offsets = np.ndarray(shape, "<u4", head, _PREFIX.size)
         except (TypeError, ZeroDivisionError):
-            raise damaged(path, "its entry in the pack is garbled") from None
+            raise damaged(path, _GARBLED) from None
         self._start = _PREFIX.size + self._offsets.nbytes
         self._header = head[self._start :]
 
-    @cached_property
+    @property
     def data(self) -> bytes:  # type: ignore[override]
         return self._read(self._start, int(self._offsets[-1, -1]))
 
-    def decode(
-        self, region: Region | None = None, *, step: int = 1, grey: bool = False, scratch: Scratch | None = None
-    ) -> np.ndarray:
-        left, top, right, bottom = region or (0, 0, self.width, self.height)
+    def decoding(
+        self, region: Region, step: int, grey: bool, scratch: Scratch
+    ) -> tuple[Callable[[], object], np.ndarray]:
+        left, top, right, bottom = region
         columns, x, width = _tiles_covering(left, right, step, self._tile_width, self.width)
         rows, y, height = _tiles_covering(top, bottom, step, self._tile_height, self.height)
         try:
-            pixels = decode_jpeg(self._cut(rows, columns, width, height), width, height, step, grey, scratch)
-        except (ValueError, IndexError) as error:
-            raise damaged(self.path, f"its entry in the pack is garbled: {error}") from None
-        x, y = x // step, y // step
-        return pixels[top - y : bottom - y, left - x : right - x]
+            window = (
+                self.data if (width, height) == (self.width, self.height) else self._cut(rows, columns, width, height)
+            )
+        except (IndexError, struct.error):
+            raise damaged(self.path, _GARBLED) from None
+        out, x, y = pixel_buffer(width, height, step, grey, scratch), x // step, y // step
+        return partial(self._decode_into, out, window, step), out[top - y : bottom - y, left - x : right - x]
+
+    def _decode_into(self, out: np.ndarray, data: bytes | bytearray, step: int) -> None:
+        try:
+            decode_jpeg(data, out, step)
+        except ValueError as error:
+            raise damaged(self.path, f"{_GARBLED}: {error}") from None
 
     def _cut(self, rows: range, columns: range, width: int, height: int) -> bytearray:
         bounds = self._offsets[rows.start : rows.stop, columns.start : columns.stop + 1]
@@ -125,6 +134,7 @@ class TiledPicture(Picture):
         return window
 
 
+@lru_cache(maxsize=1024)
 def _restart_markers(count: int) -> np.ndarray:
     return np.frombuffer(bytes(range(_FIRST_RESTART, _FIRST_RESTART + 8)) * (count // 8 + 1), np.uint8, count)
 

@@ -1,7 +1,7 @@
 """The index's large columns, mapped into memory, so that every process on a machine shares one copy."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ class MappedTable:
         self._paths = paths
         batches = [batch for path in paths for batch in _map(path)]
         self._chunks = [dict(zip(batch.column_names, batch.columns, strict=True)) for batch in batches]
+        self._readers = [_CellReaders(chunk) for chunk in self._chunks]
         self._starts = list(accumulate((batch.num_rows for batch in batches), initial=0))
 
     def __reduce__(self) -> tuple[type, tuple[list[Path]]]:
@@ -30,7 +31,8 @@ class MappedTable:
     def values(self, row: int, *columns: str) -> list[Any]:
         """Cells of one row."""
         chunk = bisect_right(self._starts, row) - 1
-        return [self._chunks[chunk][column][row - self._starts[chunk]].as_py() for column in columns]
+        readers, row = self._readers[chunk], row - self._starts[chunk]
+        return [readers[column](row) for column in columns]
 
     def take(self, column: str, rows: np.ndarray) -> pa.Array:
         """A column's cells in many rows. Arrow's own `take` would first join the chunks in private memory."""
@@ -47,6 +49,32 @@ class MappedTable:
         """A private copy of a narrow column."""
         chunks = [chunk[column].to_numpy(zero_copy_only=False) for chunk in self._chunks]
         return np.concatenate(chunks) if chunks else np.empty(0, np.uint8)
+
+
+class _CellReaders(dict[str, Callable[[int], Any]]):
+    """A chunk's function per column from a row to its value. Arrow's own scalars cost several times as much."""
+
+    def __init__(self, columns: dict[str, pa.Array]) -> None:
+        self._columns = columns
+
+    def __missing__(self, name: str) -> Callable[[int], Any]:
+        self[name] = reader = _cell_reader(self._columns[name])
+        return reader
+
+
+def _cell_reader(column: pa.Array) -> Callable[[int], Any]:
+    if column.null_count == len(column):
+        return lambda row: None
+    if column.null_count == 0 and pa.types.is_integer(column.type):
+        return column.to_numpy().item
+    if column.null_count == 0 and pa.types.is_fixed_size_list(column.type):
+        lists = column.flatten().to_numpy().reshape(len(column), -1)
+        return lambda row: lists[row].tolist()
+    if column.null_count == 0 and pa.types.is_string(column.type):
+        _, offsets, text = column.buffers()
+        bounds, text = memoryview(offsets).cast("i")[column.offset :], memoryview(text)
+        return lambda row: str(text[bounds[row] : bounds[row + 1]], "utf-8")
+    return lambda row: column[row].as_py()
 
 
 def _map(path: Path) -> Iterator[pa.RecordBatch]:

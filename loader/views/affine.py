@@ -4,11 +4,13 @@ Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1)
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from loader.batching import Stroke
 from loader.views.sample import Box
 
 
@@ -38,7 +40,7 @@ class Affine(NamedTuple):
 
     @staticmethod
     def mirror(width: float) -> "Affine":
-        return Affine(a=-1, c=width)
+        return Affine(-1, 0, width)
 
     @property
     def is_turned(self) -> bool:
@@ -54,23 +56,23 @@ class Affine(NamedTuple):
         return Affine(e / area, -b / area, (b * f - c * e) / area, -d / area, a / area, (c * d - a * f) / area)
 
     def then(self, other: "Affine") -> "Affine":
-        a, b, c, d, e, f = other
-        return Affine(
-            *(a * self.a + b * self.d, a * self.b + b * self.e, a * self.c + b * self.f + c),
-            *(d * self.a + e * self.d, d * self.b + e * self.e, d * self.c + e * self.f + f),
-        )
+        (a, b, c, d, e, f), (g, h, i, j, k, m) = other, self
+        return Affine(a * g + b * j, a * h + b * k, a * i + b * m + c, d * g + e * j, d * h + e * k, d * i + e * m + f)
 
     def box(self, box: Box) -> Box:
         """The smallest upright box around the moved one."""
-        corners = [(x, y) for x in box[::2] for y in box[1::2]]
-        xs = [self.a * x + self.b * y + self.c for x, y in corners]
-        ys = [self.d * x + self.e * y + self.f for x, y in corners]
-        return min(xs), min(ys), max(xs), max(ys)
+        (a, b, c, d, e, f), (x1, y1, x2, y2) = self, box
+        # Each term is least at one end of its axis and greatest at the other.
+        a1, a2 = (a * x1, a * x2) if a >= 0 else (a * x2, a * x1)
+        b1, b2 = (b * y1, b * y2) if b >= 0 else (b * y2, b * y1)
+        d1, d2 = (d * x1, d * x2) if d >= 0 else (d * x2, d * x1)
+        e1, e2 = (e * y1, e * y2) if e >= 0 else (e * y2, e * y1)
+        return a1 + b1 + c, d1 + e1 + f, a2 + b2 + c, d2 + e2 + f
 
-    def warp(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Fill `out` (h, w, C) from `source`, bilinearly, repeating the source's edge."""
-        cv2.warpAffine(source, self._matrix(), out.shape[1::-1], out, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
-        return out
+    def warping(self, source: np.ndarray, out: np.ndarray) -> Stroke:
+        """The call that fills `out` (h, w, C) from `source`, bilinearly, repeating the source's edge."""
+        size = out.shape[1::-1]
+        return partial(cv2.warpAffine, source, self._matrix(), size, out, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
 
     def warp_mask(self, source: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Fill `out` (h, w) with the nearest pixels of `source`, and zeros beyond its edge."""
@@ -80,4 +82,4 @@ class Affine(NamedTuple):
     def _matrix(self) -> np.ndarray:
         """OpenCV puts whole numbers at the centres of pixels."""
         a, b, c, d, e, f = self
-        return np.array([[a, b, c + (a + b - 1) / 2], [d, e, f + (d + e - 1) / 2]])
+        return np.array(((a, b, c + (a + b - 1) / 2), (d, e, f + (d + e - 1) / 2)), np.float64)

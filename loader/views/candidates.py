@@ -7,8 +7,9 @@ import numpy as np
 
 from loader.samplers.candidates import STATES
 from loader.views.affine import Affine
+from loader.views.painter import Painter
 from loader.views.sample import Sample, as_boxes
-from loader.views.windows import Painter, Window
+from loader.views.windows import Window
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from indexer import FramedexError
-from loader.batching import Canvas
+from loader.batching import Sketch, Stroke
 from loader.catalog import Catalog
 from loader.plan import NONE
 from loader.views.affine import Affine
 from loader.views.framing import Framing
+from loader.views.painter import Painter
 from loader.views.sample import Box, Sample, as_boxes, mask_store
 from loader.views.whole_frames import padded_size, sizes_of
-from loader.views.windows import Painter, Size, Window, layered, padding_canvas
+from loader.views.windows import Size, Window, layered, padding_sketch
 
 _NO_BOX = (0.0, 0.0, 0.0, 0.0)
 _PASSED_ON = ("reference_", "target_", "is_positive")
@@ -57,11 +58,11 @@ class Crops:
             result[f"{role}_images"] = painter.images(own, size)
             result[f"{role}_boxes"] = as_boxes([_moved(windows[place], boxes[place]) for place in places])
             if self.framings:
-                result[f"{role}_padding"] = padding_canvas(own, size)
+                result[f"{role}_padding"] = padding_sketch(own, size)
             else:
                 result[f"{role}_sizes"] = sizes_of(own)
             if self.masks:
-                result[f"{role}_masks"] = _mask_canvas(sample, windows, boxes, places, size)
+                result[f"{role}_masks"] = _mask_sketch(sample, windows, boxes, places, size)
         if "objects" in sample.extras:
             result |= _every_object(sample, windows)
         return result | {"dataset": sample.dataset_name(0), "category": sample.category(0)}
@@ -117,15 +118,15 @@ def _moved(window: Window | None, box: Box | None) -> Box:
     return window.to_output.box(box) if window and box else _NO_BOX
 
 
-def _mask_canvas(
+def _mask_sketch(
     sample: Sample, windows: list[Window | None], boxes: list[Box | None], places: range, size: Size
-) -> Canvas:
+) -> Sketch:
     place_of = {id(windows[place]): place for place in places}
 
-    def paint(window: Window, out: np.ndarray) -> None:
-        window.to_output.warp_mask(sample.mask(place_of[id(window)]), out)
+    def strokes(window: Window, out: np.ndarray) -> list[Stroke]:
+        return [lambda: window.to_output.warp_mask(sample.mask(place_of[id(window)]), out)]
 
-    return layered([windows[place] if boxes[place] else None for place in places], size, paint, np.uint8)
+    return layered([windows[place] if boxes[place] else None for place in places], size, strokes, np.uint8)
 
 
 def _every_object(sample: Sample, windows: list[Window | None]) -> dict[str, np.ndarray]:

@@ -8,8 +8,9 @@ import numpy as np
 from loader.batching import Canvas
 from loader.samplers.hard_examples import MinedItems, NegativeRule
 from loader.views.affine import Affine
+from loader.views.painter import Painter
 from loader.views.sample import Sample, View
-from loader.views.windows import Painter, Window
+from loader.views.windows import Window
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ import numpy as np
 from indexer.pictures import Picture
 from loader.batching import Canvas
 from loader.views.affine import Affine
+from loader.views.painter import Painter
 from loader.views.sample import Sample
-from loader.views.windows import Painter, Window
+from loader.views.windows import Window
 
 ColourStep = Callable[[np.ndarray, Random], None]
 

@@ -10,7 +10,7 @@ from indexer import UnreadableFile
 from indexer.mask_store import MaskStore
 from indexer.pictures import Picture
 from loader.catalog import Catalog
-from loader.memory import Memory
+from loader.memory import Scratch
 from loader.plan import Plan
 
 Box = tuple[float, float, float, float]
@@ -23,7 +23,7 @@ class Sample:
     quicker than arrays and so hold the GIL for less time.
     """
 
-    def __init__(self, catalog: Catalog, plan: Plan, row: int, key: int, scratch: Memory) -> None:
+    def __init__(self, catalog: Catalog, plan: Plan, row: int, key: int, scratch: Scratch) -> None:
         self.catalog, self.scratch, self.random = catalog, scratch, Random(key)
         self.sequences: list[int] = plan.sequence[row].tolist()
         self.tracks: list[int] = plan.track[row].tolist()

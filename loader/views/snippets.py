@@ -7,9 +7,10 @@ import numpy as np
 from indexer.parsing.cityscapes import CLASS_NUMBERS, decode_16_bit, depth_of
 from loader.batching import Canvas
 from loader.views.affine import Affine
+from loader.views.painter import Painter
 from loader.views.sample import Sample, as_boxes
 from loader.views.whole_frames import sizes_of
-from loader.views.windows import Painter, Window
+from loader.views.windows import Window
 
 
 def annotated_frame(sample: Sample) -> dict[str, Any]:

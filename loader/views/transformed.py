@@ -1,10 +1,11 @@
 """A user's own function, run on each sample in the workers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loader.batching import from_tensors, joined
+from loader.memory import Memory
 from loader.views.sample import Sample, View
 
 Transform = Callable[[dict[str, Any]], Mapping[str, Any]]
@@ -16,9 +17,10 @@ class Transformed:
 
     view: View
     transform: Transform
+    _memory: Memory = field(default_factory=Memory)
 
     def __call__(self, sample: Sample) -> dict[str, Any]:
-        batch = joined([self.view(sample)], sample.scratch)
+        batch = joined([self.view(sample)], self._memory)
         seed = sample.random.getrandbits(32)
         result = self.transform({key: values[0] for key, values in batch.items()} | {"seed": seed})
         if not isinstance(result, Mapping):

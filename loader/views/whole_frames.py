@@ -10,8 +10,9 @@ import numpy as np
 from indexer import FramedexError
 from indexer.pictures import Picture
 from loader.views.affine import Affine
+from loader.views.painter import Painter
 from loader.views.sample import Box, Sample, as_boxes
-from loader.views.windows import Painter, Size, Window
+from loader.views.windows import Size, Window
 
 _SIZE_DIVISOR = 32
 
