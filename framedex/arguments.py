@@ -7,6 +7,26 @@ import typer
 from typer.core import TyperCommand
 
 IndexPath = Annotated[Path, typer.Argument(metavar="INDEX", help="The index's folder.")]
+Roots = Annotated[
+    list[str] | None, typer.Option("--root", metavar="NAME=PATH", help="Where a dataset that has moved is now.")
+]
+Workers = Annotated[
+    int | None, typer.Option("--workers", min=1, metavar="N", help="How many work at once; by default, one per core.")
+]
+RayAddress = Annotated[
+    str | None, typer.Option("--ray", metavar="ADDRESS", help="Work on the running Ray cluster at HOST:PORT.")
+]
+
+
+def roots_from(texts: list[str] | None) -> dict[str, str]:
+    """`--root` as the `roots` of `indexer.open`."""
+    roots = {}
+    for text in texts or ():
+        name, _, path = text.partition("=")
+        if not name or not path:
+            raise typer.BadParameter(f"write it as NAME=PATH, not {text!r}", param_hint="--root")
+        roots[name] = path
+    return roots
 
 
 class SeveralValuesPerFlag(TyperCommand):

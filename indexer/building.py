@@ -13,7 +13,7 @@ from indexer.attaching import CANDIDATES, attach
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.packing.pack import lookup_path, shard_folder
-from indexer.parallel import worker_count
+from indexer.parallel import Pool, open_pool
 from indexer.readers import Located, locate
 from indexer.reading import read_dataset
 from indexer.refreshing import is_up_to_date, recorded_source
@@ -36,6 +36,7 @@ def build(
     remove: str | Iterable[str] = (),
     prune: bool = False,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
 ) -> Index:
     """Add the sources to the index at `path`, or refresh them, and leave its other datasets as they are.
@@ -46,6 +47,7 @@ def build(
 
     A dataset whose files and options are unchanged is not read again, unless `force` is set. `remove` takes
     datasets out, and `prune` then deletes the old generations. With neither and no sources, all are refreshed.
+    `ray` is the HOST:PORT of a Ray cluster to read on, in place of this machine's cores.
     """
     path, wanted, removed = Path(path), _as_list(splits), _as_list(remove)
     if sources is not None:
@@ -57,9 +59,10 @@ def build(
         requests = [] if removed or prune else _recorded(recorded)
 
     if requests or removed:
-        with next_generation(path) as draft:
+        roots = [source.root for source, _ in requests if source.format != CANDIDATES]
+        with open_pool(workers, ray, roots) as pool, next_generation(path) as draft:
             _remove(draft, removed)
-            has_read = _read(draft, requests, force, worker_count(workers), progress)
+            has_read = _read(draft, requests, force, pool, progress)
             if not draft.datasets:
                 raise FramedexError(f"{path}: an index needs at least one dataset. To be rid of it, delete its folder.")
             draft.is_wanted = has_read or bool(removed)
@@ -106,7 +109,7 @@ def _remove(draft: Draft, names: list[str]) -> None:
         shutil.rmtree(shard_folder(draft.folder, name), ignore_errors=True)
 
 
-def _read(draft: Draft, requests: list[Request], force: bool, workers: int, progress: bool) -> bool:
+def _read(draft: Draft, requests: list[Request], force: bool, pool: Pool, progress: bool) -> bool:
     """Returns whether anything was read."""
     before, attached = dict(draft.datasets), [source for source, _ in requests if source.format == CANDIDATES]
     has_read = bool(attached)
@@ -120,7 +123,7 @@ def _read(draft: Draft, requests: list[Request], force: bool, workers: int, prog
         if lookup_path(draft.folder, source.name).exists():
             _log.warning("%s reads loose files until `framedex pack` has copied whatever changed.", source.name)
         draft.drop(source.name)
-        draft.datasets[source.name], has_read = read_dataset(source, splits, draft.folder, workers, progress), True
+        draft.datasets[source.name], has_read = read_dataset(source, splits, draft.folder, pool, progress), True
     attach(draft, attached, before)
     return has_read
 

@@ -1,4 +1,4 @@
-"""Running work items on every core, in order and in bounded memory."""
+"""Running work items on every core or on a cluster, in order and in bounded memory."""
 
 import signal
 import time
@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 import loky
 
@@ -15,6 +18,31 @@ Result = TypeVar("Result")
 
 # Starting processes takes about this long, so work that ends sooner never starts any.
 _INLINE_S = 0.5
+
+
+class _Map(Protocol):
+    def __call__(self, function: Callable[[Item], Result], items: Iterable[Item], /) -> Iterator[Result]: ...
+
+
+@dataclass(frozen=True)
+class Pool:
+    """`map` runs a function on `size` workers, and yields its results in the items' order."""
+
+    size: int
+    map: _Map
+
+
+@contextmanager
+def open_pool(workers: int | None, ray: str | None, folders: Iterable[Path], on_gpus: bool = False) -> Iterator[Pool]:
+    """This machine's cores, or the Ray cluster at the address `ray`, whose machines must all see the `folders`."""
+    count = worker_count(workers)
+    if ray is None:
+        yield Pool(count, partial(map_in_order, workers=count))
+    else:
+        from indexer.cluster import ray_pool
+
+        with ray_pool(ray, workers, folders, on_gpus) as pool:
+            yield pool
 
 
 def worker_count(workers: int | None) -> int:

@@ -14,7 +14,7 @@ from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files
 from indexer.flatten import Flattened, record_table
 from indexer.membership import Membership, read_user_list
-from indexer.parallel import map_in_order
+from indexer.parallel import Pool
 from indexer.progress import progress_bar
 from indexer.readers import Located, root_advice
 from indexer.records import Job, Part, Sequence
@@ -33,14 +33,14 @@ class _Rows:
     splits: set[str]  # and lists, of all that was read, wanted or not
 
 
-def read_dataset(source: Located, splits: list[str], generation: Path, workers: int, progress: bool) -> Dataset:
+def read_dataset(source: Located, splits: list[str], generation: Path, pool: Pool, progress: bool) -> Dataset:
     files = Files(source.root)
     membership = _membership(source, files, splits)
     found = _scan(source, files, membership)
     jobs = [job for job in found if isinstance(job, Job) and _is_wanted(job, membership)]
-    per_task = min(max(len(jobs) // (4 * workers), 1), _JOBS_PER_TASK)
+    per_task = min(max(len(jobs) // (4 * pool.size), 1), _JOBS_PER_TASK)
     tasks = [jobs[start : start + per_task] for start in range(0, len(jobs), per_task)]
-    results = map_in_order(partial(_run, source.name, source.root, membership), tasks, workers)
+    results = pool.map(partial(_run, source.name, source.root, membership), tasks)
 
     tally = _Tally(files)
     with (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from framedex.arguments import IndexPath
+from framedex.arguments import IndexPath, RayAddress, Workers
 from framedex.terminal import counted, show, tell
 
 if TYPE_CHECKING:
@@ -35,9 +35,8 @@ def build(
         bool, typer.Option("--prune", help="Delete old generations. Nothing may be reading them.")
     ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if these datasets have any problem.")] = False,
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Processes to read with; by default, one per core.")
-    ] = None,
+    workers: Workers = None,
+    ray: RayAddress = None,
 ) -> None:
     """Add datasets to an index, refresh them or remove them."""
     import indexer
@@ -56,6 +55,7 @@ def build(
         remove=remove or (),
         prune=prune,
         workers=workers,
+        ray=ray,
         progress=True,
     )
     attached = [receiver(each.name, each.options, index.manifest) for each in named if each.format == CANDIDATES]

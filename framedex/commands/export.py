@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from framedex.arguments import IndexPath, SeveralValuesPerFlag
+from framedex.arguments import IndexPath, SeveralValuesPerFlag, Workers
 from framedex.terminal import counted, show, tell
 
 export = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Write an index out for other programs.")
@@ -33,9 +33,7 @@ def tfrecord(
     dataset: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which one, if the index has several Cityscapes datasets.")
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Processes to write with; by default, one per core.")
-    ] = None,
+    workers: Workers = None,
 ) -> None:
     """Write Cityscapes as shards of tf.train.Example records."""
     import indexer

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from framedex.arguments import IndexPath
+from framedex.arguments import IndexPath, RayAddress, Workers
 from framedex.terminal import counted, show
 
 if TYPE_CHECKING:
@@ -35,9 +35,8 @@ def mine(
         Path | None, typer.Option("--import", metavar="DIR", help="Take Siam R-CNN's precomputed data from here.")
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to embed and search, such as cuda.")] = "cpu",
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Threads to decode with; by default, one per core.")
-    ] = None,
+    workers: Workers = None,
+    ray: RayAddress = None,
 ) -> None:
     """Find each track's look-alikes, for hard negatives."""
     import indexer
@@ -45,14 +44,14 @@ def mine(
     limit = _limit(per_track)
     options: dict[str, Any] = {"datasets": datasets or (), "features": features, "device": device, "progress": True}
     if original is None:
-        options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers}
+        options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers, "ray": ray}
         options |= {"per_track": limit} if limit else {}
         index = indexer.mine(path, splits=splits or (), **options)
     else:
         from indexer.mining.importing import import_original
 
-        if embedder or embeddings or len(splits or ()) > 1:
-            mistake = "it brings its own embeddings, and takes one --split at most"
+        if embedder or embeddings or ray is not None or len(splits or ()) > 1:
+            mistake = "it brings its own embeddings, and takes no --ray and one --split at most"
             raise typer.BadParameter(mistake, param_hint="--import")
         options |= {"per_track": None if limit == "all" else limit, "split": splits[0] if splits else None}
         index = import_original(indexer.open(path), original, **options)

@@ -4,23 +4,22 @@ from typing import Annotated
 
 import typer
 
-from framedex.arguments import IndexPath
+from framedex.arguments import IndexPath, RayAddress, Workers
 from framedex.terminal import counted, show
 
 
 def pack(
     path: IndexPath,
     datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Pack only these datasets.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Processes to pack with; by default, one per core.")
-    ] = None,
+    workers: Workers = None,
+    ray: RayAddress = None,
 ) -> None:
     """Copy the images into a few large files, from which a crop decodes only its own blocks."""
     from rich.filesize import decimal
 
     import indexer
 
-    index = indexer.pack(path, datasets=datasets or (), workers=workers, progress=True)
+    index = indexer.pack(path, datasets=datasets or (), workers=workers, ray=ray, progress=True)
     for name in datasets or index.datasets:
         rows = index.table("packed", name).select("file", "length", "head").collect()
         show(

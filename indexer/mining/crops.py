@@ -17,6 +17,14 @@ _SHIFT, _LOG_SCALE = 0.15, 0.2  # At most, in the box's sides. IoU stays above a
 _FRAMES_AHEAD = 32
 
 
+class CutJob(NamedTuple):
+    """A frame's row, its items (n,) and their boxes (n, boxes per item, 4)."""
+
+    row: int
+    items: np.ndarray
+    boxes: np.ndarray
+
+
 class Cut(NamedTuple):
     """A frame's items (n,), and their crops (n, boxes per item, S, S, 3) or the reason that there are none."""
 
@@ -35,14 +43,12 @@ def jitter(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([new_low, new_high], axis=2).astype(np.float32), ious.astype(np.float32)
 
 
-def cut_frames(
-    frames: FrameStore, jobs: Iterable[tuple[int, np.ndarray]], boxes: np.ndarray, size: int, workers: int
-) -> Iterator[Cut]:
-    """In order, for each job of a frame's row and its items. `boxes` is (N, boxes per item, 4)."""
+def cut_frames(frames: FrameStore, jobs: Iterable[CutJob], size: int, workers: int) -> Iterator[Cut]:
+    """One for each job, in order."""
 
-    def cut(row: int, items: np.ndarray) -> Cut:
+    def cut(row: int, items: np.ndarray, boxes: np.ndarray) -> Cut:
         try:
-            return Cut(items, _crops(frames, row, boxes[items], size))
+            return Cut(items, _crops(frames, row, boxes, size))
         except UnreadableFile as error:
             return Cut(items, error)
 

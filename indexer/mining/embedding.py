@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,18 @@ from rich.filesize import decimal
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.frame_store import FrameStore
 from indexer.index import Index
-from indexer.mining.crops import JITTERS, Cut, cut_frames, jitter
+from indexer.mining.crops import JITTERS, CutJob, jitter
 from indexer.mining.embedders import Embedder
+from indexer.mining.encoding import CROPS_AT_ONCE, Encoded, RemoteEncoder, encode, probe
 from indexer.mining.items import frame_rows
 from indexer.mining.store import BOX, Features
 from indexer.mining.work import Work
+from indexer.parallel import Pool
 from indexer.progress import progress_bar
 
-_CROPS_AT_ONCE = 64
 _FAULTS_NAMED = 10
+
+Encoder = Callable[[Iterable[list[CutJob]]], Iterator[Encoded]]
 
 _log = logging.getLogger("framedex")
 
@@ -34,8 +38,9 @@ class Embedding:
         self._frames, self._rows = FrameStore(index, datasets), frame_rows(index, datasets, items)
         self._faults = 0
 
-        probe = np.random.default_rng(0).integers(0, 256, (1, embedder.crop_size, embedder.crop_size, 3), np.uint8)
-        answers = [embedder.embed(probe), *([embedder.features(probe)] if with_features else [])]
+        noise = probe(embedder)
+        self._probed = embedder.embed(noise)
+        answers = [self._probed, *([embedder.features(noise)] if with_features else [])]
         self.identity = hashlib.sha256(embedder.name.encode() + b"".join(map(np.ndarray.tobytes, answers))).hexdigest()
         self._layouts = {"embedded": ((len(items),), "bool"), "raw": ((len(items), answers[0].shape[1]), "float32")}
         self._boxes = items.select(BOX).to_numpy()[:, None]
@@ -46,7 +51,14 @@ class Embedding:
             jittered, self._ious = jitter(self._boxes[:, 0])
             self._boxes = np.concatenate([self._boxes, jittered], axis=1)
 
-    def run(self, work: Work, workers: int, progress: bool) -> tuple[pl.DataFrame, np.ndarray, Features | None]:
+    def on_threads(self, count: int) -> Encoder:
+        return partial(encode, self._frames, self._embedder, threads=count)
+
+    def on_pool(self, pool: Pool, load: Callable[[], Embedder]) -> Encoder:
+        """Each worker calls `load` once, for its own copy of the embedder."""
+        return partial(pool.map, RemoteEncoder(self._frames, load, self._probed))
+
+    def run(self, work: Work, encoder: Encoder, progress: bool) -> tuple[pl.DataFrame, np.ndarray, Features | None]:
         """The items whose frames could be read, with their embeddings (N, D) and features."""
         embedded, raw, *pooled = work.arrays("embed", **self._layouts)
         order = np.argsort(self._rows, kind="stable")
@@ -58,45 +70,36 @@ class Embedding:
 
         with progress_bar("embeddings", len(order), progress) as advance:
             advance(len(order) - len(waiting))
-            cuts = cut_frames(self._frames, self._jobs(waiting), self._boxes, self._embedder.crop_size, workers)
-            for items, crops in self._batches(cuts, advance):
-                work.forget("search")
-                raw[items] = _in_batches(self._embedder.embed, crops[:, 0])
-                if pooled:
-                    pooled[0][items] = self._features(crops[:, 1:])
-                embedded[items] = True
-                work.reach("embed", max(reached, int(positions[items[-1]]) + 1))
+            for batch in encoder(self._batches(waiting)):
+                advance(batch.size)
+                self._report(batch.faults)
+                if len(batch.items):
+                    work.forget("search")
+                    raw[batch.items] = batch.vectors
+                    if pooled:
+                        pooled[0][batch.items] = batch.features
+                    embedded[batch.items] = True
+                    work.reach("embed", max(reached, int(positions[batch.items[-1]]) + 1))
         work.save()
         features = Features(pooled[0], self._boxes[:, 1:], self._ious) if pooled else None
         return (self._items, raw, features) if embedded.all() else self._keep(np.array(embedded), raw, features, work)
 
-    def _jobs(self, items: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        rows, starts, counts = np.unique(self._rows[items], return_index=True, return_counts=True)
-        return ((int(row), items[start : start + n]) for row, start, n in zip(rows, starts, counts, strict=True))
+    def _batches(self, items: np.ndarray) -> Iterator[list[CutJob]]:
+        """The same wherever they run, since a network's rounding can depend on its batch."""
+        batch: list[CutJob] = []
+        first = 0
+        for row, start, count in zip(*np.unique(self._rows[items], return_index=True, return_counts=True), strict=True):
+            end = start + count
+            batch.append(CutJob(int(row), items[start:end], self._boxes[items[start:end]]))
+            if end - first >= CROPS_AT_ONCE or end == len(items):
+                yield batch
+                batch, first = [], end
 
-    def _batches(self, cuts: Iterable[Cut], advance: Callable[[int], None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        items: list[int] = []
-        crops: list[np.ndarray] = []
-        for cut in cuts:
-            advance(len(cut.items))
-            if isinstance(cut.crops, UnreadableFile):
-                self._faults += 1
-                if self._faults <= _FAULTS_NAMED:
-                    _log.warning("%s.", cut.crops)
-                continue
-            items.extend(cut.items)
-            crops.extend(cut.crops)
-            if len(items) >= _CROPS_AT_ONCE:
-                yield np.array(items), np.array(crops)
-                items, crops = [], []
-        if items:
-            yield np.array(items), np.array(crops)
-
-    def _features(self, crops: np.ndarray) -> np.ndarray:
-        features = _in_batches(self._embedder.features, crops.reshape(-1, *crops.shape[2:]))
-        if not (np.abs(features) <= np.finfo(np.float16).max).all():
-            raise FramedexError(f"{self._embedder.name} gives features that float16 cannot hold. Scale them down.")
-        return features.reshape(*crops.shape[:2], *features.shape[1:])
+    def _report(self, faults: list[UnreadableFile]) -> None:
+        for fault in faults:
+            self._faults += 1
+            if self._faults <= _FAULTS_NAMED:
+                _log.warning("%s.", fault)
 
     def _keep(
         self, kept: np.ndarray, raw: np.ndarray, features: Features | None, work: Work
@@ -111,8 +114,3 @@ class Embedding:
                 pooled[row] = features.pooled[item]
             features = Features(pooled, features.boxes[kept], features.ious[kept])
         return self._items.filter(kept), raw[kept], features
-
-
-def _in_batches(network: Callable[[np.ndarray], np.ndarray], crops: np.ndarray) -> np.ndarray:
-    parts = (crops[start : start + _CROPS_AT_ONCE] for start in range(0, len(crops), _CROPS_AT_ONCE))
-    return np.concatenate([network(np.ascontiguousarray(part)) for part in parts])

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from indexer.errors import FramedexError
 from indexer.index import Index
-from indexer.parallel import worker_count
+from indexer.packing.pack import lookup_path
+from indexer.parallel import open_pool
 
 _PER_TRACK = 16
 
@@ -25,12 +27,14 @@ def mine(
     features: bool = False,
     device: str = "cpu",
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = False,
 ) -> Index:
     """Find look-alikes in other tracks for up to `per_track` boxes of each track, in place of any earlier mining.
 
     `datasets` and `splits` default to all. `embedder` is a Hugging Face model's name, "module:callable" or a
     callable; or `embeddings` names a Parquet file of them. `features` also stores pooled features for training.
+    `ray` is the HOST:PORT of a Ray cluster to embed on; the search stays on this machine.
     After an interruption, the same call goes on where it stopped. Returns the index with its mining.
     """
     # These load OpenCV and Annoy, which building and querying do without.
@@ -46,6 +50,8 @@ def mine(
         raise ValueError(f'per_track must be at least 1, or "all", not {per_track!r}')
     if embeddings is not None and (embedder is not None or features):
         raise FramedexError("A file of embeddings replaces the embedder and has no features. Give one or the other.")
+    if embeddings is not None and ray is not None:
+        raise FramedexError("A file of embeddings leaves nothing to embed on Ray. Give one or the other.")
     check_device(device)
     index = index if isinstance(index, Index) else Index(index)
     limit, named, splits = None if per_track == "all" else per_track, _listed(datasets), _listed(splits)
@@ -59,14 +65,23 @@ def mine(
 
     items = spread(boxes, limit).collect()
     _check_coverage(index, named, set(items["dataset"]))
-    network = load_embedder(embedder, device)
+    load = partial(load_embedder, embedder, device)
+    network = load()
     _log.info("Embedder %s: %s", network.name, network.description)
     embedding = Embedding(index, items, network, features)
     with resumable(index, identify(index, items) + embedding.identity) as work:
-        items, vectors, pooled = embedding.run(work, worker_count(workers), progress)
+        on_gpus = embedder is not None and device.startswith("cuda")
+        with open_pool(workers, ray, _folders_read(index, set(items["dataset"])), on_gpus) as pool:
+            encoder = embedding.on_threads(pool.size) if ray is None else embedding.on_pool(pool, load)
+            items, vectors, pooled = embedding.run(work, encoder, progress)
         return finish(
             index, work, items, vectors, pooled, source=network.name, flags=flags, device=device, progress=progress
         )
+
+
+def _folders_read(index: Index, datasets: set[str]) -> list[Path]:
+    loose = [name for name in sorted(datasets) if not lookup_path(index.generation, name).exists()]
+    return [index.generation.absolute(), *(index.roots[name] for name in loose)]
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:

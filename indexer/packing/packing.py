@@ -18,7 +18,7 @@ from indexer.packing.originals import Original, named_files, pack_files
 from indexer.packing.pack import Entry, lookup_path, path_hash, shard_folder, shard_name
 from indexer.packing.shards import ShardWriter, listing_path, read_listings
 from indexer.packing.tiles import find_jpegtran
-from indexer.parallel import map_in_order, worker_count
+from indexer.parallel import Pool, open_pool
 from indexer.progress import progress_bar
 from indexer.schema import TABLES
 from indexer.store.generations import Draft, link_or_copy, next_generation
@@ -33,24 +33,29 @@ _log = logging.getLogger("framedex")
 
 
 def pack(
-    index: str | Path | Index, *, datasets: str | Iterable[str] = (), workers: int | None = None, progress: bool = False
+    index: str | Path | Index,
+    *,
+    datasets: str | Iterable[str] = (),
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = False,
 ) -> Index:
     """Copy the frames, masks and depth of `datasets` (by default, all) into the index, and return it.
 
     Loaders then read from the copies, and give the same pixels. Only files that are new or have changed are copied,
-    so the same call also resumes after an interruption.
+    so the same call also resumes after an interruption. `ray` is the HOST:PORT of a Ray cluster to work on.
     """
     find_jpegtran()
     index = index if isinstance(index, Index) else Index(index)
     names = [datasets] if isinstance(datasets, str) else list(dict.fromkeys(datasets)) or index.datasets
     files = {name: named_files(index, name) for name in names}
-    with _work_folder(index) as work:
+    with open_pool(workers, ray, [index.roots[name] for name in names]) as pool, _work_folder(index) as work:
         originals = {name: _originals(index, name, files[name], work / name) for name in names}
         sizes = {name: _bytes_to_copy(originals[name], index.roots[name]) for name in names}
         _check_space(work, sum(sizes.values()))
         for name in names:
             with ShardWriter(work / name, max(sizes[name] // _MOST_SHARDS, _SMALLEST_SHARD_BYTES)) as writer:
-                _copy(name, index.roots[name], originals[name], writer, worker_count(workers), progress)
+                _copy(name, index.roots[name], originals[name], writer, pool, progress)
         with next_generation(index.path) as draft:
             for name in names:
                 if draft.datasets.get(name) != index.manifest[name]:
@@ -101,11 +106,11 @@ def _check_space(folder: Path, needed: int) -> None:
     _log.info("Packing about %s.", decimal(needed))
 
 
-def _copy(dataset: str, root: Path, originals: pl.DataFrame, writer: ShardWriter, workers: int, progress: bool) -> None:
+def _copy(dataset: str, root: Path, originals: pl.DataFrame, writer: ShardWriter, pool: Pool, progress: bool) -> None:
     tasks = (list(map(Original._make, part.iter_rows())) for part in originals.iter_slices(_FILES_PER_TASK))
     first_fault, faults = None, 0
     with progress_bar(dataset, len(originals), progress) as advance:
-        for number, results in enumerate(map_in_order(partial(pack_files, root), tasks, workers)):
+        for number, results in enumerate(pool.map(partial(pack_files, root), tasks)):
             for result in results:
                 if isinstance(result, UnreadableFile):
                     first_fault, faults = first_fault or result, faults + 1

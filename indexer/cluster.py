@@ -1,0 +1,146 @@
+"""Running work items on a Ray cluster that is already up."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from indexer.errors import FramedexError
+from indexer.parallel import Item, Pool, Result
+
+try:
+    import ray
+    from ray import cloudpickle
+    from ray.exceptions import RayError, RayTaskError
+except ImportError as error:
+    raise FramedexError(f"Ray cannot be imported ({error}). Install it with: pip install 'framedex[ray]'") from error
+
+_CONNECT_S = 30
+_TRIAL = "import ray, sys; ray.init(sys.argv[1])"
+
+
+class _Needs(NamedTuple):
+    """What a machine must share with this one. Without its folders, it would report sound files as missing."""
+
+    version: str
+    folders: tuple[Path, ...]
+
+    def require(self) -> None:
+        machine = f"The Ray machine {socket.gethostname()}"
+        if (found := version("framedex")) != self.version:
+            raise FramedexError(f"{machine} has framedex {found}. Install {self.version} there.")
+        for folder in self.folders:
+            if not _has_files(folder):
+                raise FramedexError(f"{machine} finds nothing in {folder}. Mount it at that path on every machine.")
+
+
+@contextmanager
+def ray_pool(address: str, workers: int | None, folders: Iterable[Path], on_gpus: bool) -> Iterator[Pool]:
+    needs = _Needs(version("framedex"), tuple(filter(_has_files, folders)))
+    with _connected(address):
+        resource = "GPU" if on_gpus else "CPU"
+        slots = int(ray.cluster_resources().get(resource, 0))
+        if not slots:
+            raise FramedexError(f"The Ray cluster at {address} has no {resource}. Add a machine that has one.")
+        # By default Ray ends a process after each task on a GPU, and the loaded function would go with it.
+        task = ray.remote(num_cpus=int(not on_gpus), num_gpus=int(on_gpus), max_calls=0)(_run)
+        yield Pool(workers or slots, partial(_map_in_order, task, needs, workers or 2 * slots))
+
+
+def _has_files(folder: Path) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return any(entries)
+    except OSError:
+        return False
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    """A connection that the caller made is used, and stays open."""
+    if ray.is_initialized():
+        if (current := ray.get_runtime_context().gcs_address) != address:
+            raise FramedexError(f"This process is connected to Ray at {current}, not {address}. Give that address.")
+        yield
+        return
+    _require_answer(address)
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _require_answer(address: str) -> None:
+    """`ray.init` has no timeout and retries for many minutes, so a process that can be stopped tries it first."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) >= 2**16:  # Given "local", Ray starts a cluster.
+        raise FramedexError(f"Give the address of Ray's head as HOST:PORT, as `ray start` prints it, not {address!r}.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
+        subprocess.run(
+            [sys.executable, "-P", "-c", _TRIAL, address], capture_output=True, timeout=_CONNECT_S, check=True
+        )
+        return
+    except (OSError, UnicodeError) as error:
+        cause = str(error)
+    except subprocess.TimeoutExpired:
+        cause = f"no answer in {_CONNECT_S} s"
+    except subprocess.CalledProcessError as error:
+        cause = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    raise FramedexError(
+        f"Ray cannot be reached at {address} ({cause}). "
+        "Check the address, and that `ray start` has made this machine part of the cluster."
+    )
+
+
+def _map_in_order(
+    task: Any, needs: _Needs, most_pending: int, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
+    shipment = _Shipment(needs, ray.put(cloudpickle.dumps(function)))
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(task.remote(shipment, item))
+            if len(pending) >= most_pending:
+                yield _result(pending.popleft())
+        while pending:
+            yield _result(pending.popleft())
+    finally:
+        if ray.is_initialized():  # Otherwise any call to Ray would start a cluster.
+            for reference in pending:
+                ray.cancel(reference)
+
+
+def _result(reference: Any) -> Any:
+    try:
+        return ray.get(reference)
+    except RayTaskError as error:
+        raise error.cause from error  # As the local pool would raise it.
+    except RayError as error:
+        raise FramedexError(f"Ray could not finish the work ({error}). Mend the cluster, and run it again.") from error
+
+
+class _Shipment(NamedTuple):
+    """A function in Ray's object store. Each worker fetches it once, so it keeps whatever it loads."""
+
+    needs: _Needs
+    function: Any
+
+
+@lru_cache(maxsize=1)
+def _unpacked(shipment: _Shipment) -> Callable[[Any], Any]:
+    shipment.needs.require()
+    return cloudpickle.loads(ray.get(shipment.function))
+
+
+def _run(shipment: _Shipment, item: Any) -> Any:
+    return _unpacked(shipment)(item)
