@@ -6,7 +6,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import building, co3d, embedders, mining, recipes
+from benchmarks import building, co3d, decoders, embedders, mining, recipes, scale, threads
 from benchmarks.data import Workspace
 from indexer.synthetic import write_demo
 from loader.benchmarking import decode_seconds
@@ -19,7 +19,10 @@ BENCHMARKS = {
         recipes.images,
         recipes.hard_examples,
         co3d.co3d,
+        decoders.decoders,
+        threads.threads,
         building.build,
+        scale.scale,
         mining.mining,
         embedders.embedders,
     )

@@ -11,13 +11,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 from PIL import Image
 
 import indexer
 import loader
 from benchmarks.data import Workspace
-from benchmarks.measure import Figure
+from benchmarks.measure import Figure, private_megabytes
 from benchmarks.recipes import sample_cost
 
 _WIDTH, _HEIGHT = 1066, 1896
@@ -93,14 +92,10 @@ def _record(name: str, number: int, random: np.random.Generator) -> dict:
 
 
 def _make_loader(path: str) -> None:
-    process = psutil.Process()
-    before, start = process.memory_info(), time.perf_counter()
+    before, start = private_megabytes(), time.perf_counter()
     batches = loader.Loader(indexer.open(path), loader.recipes.co3d())
-    seconds, after = time.perf_counter() - start, process.memory_info()
+    print(time.perf_counter() - start, private_megabytes() - before)
     assert len(batches) == _SEQUENCES * _FRAMES
-    # Mapped files, mostly the libraries' code, are shared by all processes and stay out.
-    private = [each.rss - getattr(each, "shared", 0) for each in (before, after)]
-    print(seconds, (private[1] - private[0]) / 1e6)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,10 @@ class Workspace:
         path = root.with_name(f"{root.name}.index")
         return indexer.open(path) if path.exists() else indexer.build(path, root)
 
+    def packed(self) -> indexer.Index:
+        """Short videos, since a pack holds every frame, linked or not."""
+        return indexer.pack(self.index(self.videos(length=200)))
+
 
 def _write_sequence(folder: Path, frames: Path, length: int, random: np.random.Generator) -> None:
     """A target of 40 to 320 pixels that sweeps the frame, with each flag set in 2% of the frames."""

@@ -43,3 +43,9 @@ def run_watched(command: Sequence[str | Path]) -> tuple[float, float]:
     if process.returncode:
         raise RuntimeError(f"{command} failed: {process.stderr.read().decode()}")
     return time.perf_counter() - start, peak / 1e6
+
+
+def private_megabytes() -> float:
+    """Resident memory without mapped files, which all processes share."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 1e6

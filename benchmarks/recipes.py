@@ -31,10 +31,18 @@ def planning_cost(pictures: Sequence[Path], index: indexer.Index) -> float:
 
 
 def tracking(workspace: Workspace) -> Iterator[Figure]:
-    index = workspace.index(workspace.videos())
-    for recipe in (loader.recipes.siam_rcnn(), loader.recipes.ostrack(), loader.recipes.dimp()):
-        yield Figure(recipe.name, sample_cost(workspace.frames, index, recipe), "decodes per sample")
-    yield Figure("planning a dimp sample", planning_cost(workspace.frames, index), "decodes")
+    loose = workspace.index(workspace.videos())
+    yield Figure("planning a dimp sample", planning_cost(workspace.frames, loose), "decodes")
+    for storage, index in (("loose", loose), ("packed", workspace.packed())):
+        for recipe in (loader.recipes.siam_rcnn(), loader.recipes.ostrack(), loader.recipes.dimp()):
+            yield Figure(
+                f"{recipe.name}, {storage}", sample_cost(workspace.frames, index, recipe), "decodes per sample"
+            )
+            batches = loader.Loader(index, recipe, batch_size=8, samples=192)
+            for _ in batches:
+                pass
+            yield Figure("  read", batches.counters.bytes_read / batches.counters.samples / 1e3, "kB per sample")
+            yield Figure("  opened", batches.counters.files_opened / batches.counters.samples, "files per sample")
 
 
 def images(workspace: Workspace) -> Iterator[Figure]:

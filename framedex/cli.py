@@ -9,16 +9,19 @@ from typing import Annotated
 import typer
 
 from framedex.arguments import SeveralValuesPerFlag
+from framedex.commands.bench import bench
 from framedex.commands.build import build
+from framedex.commands.check import check
 from framedex.commands.demo import demo
 from framedex.commands.export import export
 from framedex.commands.info import info
 from framedex.commands.mine import mine
+from framedex.commands.pack import pack
 from framedex.commands.query import query
 from framedex.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (build, info, query, mine, demo):
+for command in (build, info, query, check, mine, pack, bench, demo):
     app.command(cls=SeveralValuesPerFlag)(command)
 app.add_typer(export, name="export")
 

@@ -1,9 +1,11 @@
 """Flatten datasets into Parquet tables, and open those tables."""
 
 from indexer.building import build
+from indexer.checking.check import check
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, open
 from indexer.mining.mine import mine
+from indexer.packing.packing import pack
 from indexer.source import Source
 
-__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "mine", "open"]
+__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "check", "mine", "open", "pack"]

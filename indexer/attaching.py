@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from indexer.errors import FramedexError, Problem
 from indexer.files import Files
@@ -20,7 +19,8 @@ from indexer.readers.candidates import scan
 from indexer.schema import TABLES
 from indexer.store.generations import Draft
 from indexer.store.manifest import Dataset
-from indexer.store.writer import content_digest, table_path
+from indexer.store.rewriting import replace_problems, replace_table, scan_table
+from indexer.store.writer import content_digest
 
 CANDIDATES = "candidates"
 
@@ -75,8 +75,8 @@ def _attach(draft: Draft, name: str, file: Path) -> None:
         problems.append(Problem(sequence, str(file), None, kind, "error", f"{fault}; correct the file"))
 
     entries = scan(Files(file.parent), file.name, name)
-    lengths = dict(_scan(draft, "sequences", name).select("sequence", "num_frames").collect().iter_rows())
-    shown = _scan(draft, "boxes", name).filter("visible").group_by("sequence").agg("frame").collect()
+    lengths = dict(scan_table(draft.folder, "sequences", name).select("sequence", "num_frames").collect().iter_rows())
+    shown = scan_table(draft.folder, "boxes", name).filter("visible").group_by("sequence").agg("frame").collect()
     visible = dict(zip(shown["sequence"], shown["frame"], strict=True))
     parts = []
     for sequence in filter(entries.__contains__, lengths):
@@ -89,7 +89,7 @@ def _attach(draft: Draft, name: str, file: Path) -> None:
         cause = f"The first fault: {problems[0].sequence}: {problems[0].message}." if problems else "Check the file."
         raise FramedexError(f"{file}: no frame of {name} has a state here. {cause}")
 
-    _replace_table(draft, CANDIDATES, name, pa.concat_tables(parts).combine_chunks())
+    replace_table(draft.folder, CANDIDATES, name, parts)
     _record(draft, name, problems)
     attachments = {**dataset.attachments, CANDIDATES: str(file)}
     draft.datasets[name] = replace(dataset, attachments=attachments, digest=content_digest(draft.folder, name))
@@ -105,18 +105,7 @@ def _unknown(sequence: str, file: Path, dataset: Dataset) -> Problem:
 def _record(draft: Draft, name: str, problems: list[Problem]) -> None:
     """These problems take the place of those of any earlier file."""
     earlier = draft.datasets[name].attachments.get(CANDIDATES)
-    kept = _scan(draft, "problems", name).filter(pl.col("kind") != "lost_candidates")
+    kept = scan_table(draft.folder, "problems", name).filter(pl.col("kind") != "lost_candidates")
     kept = kept.filter(pl.col("path").ne_missing(earlier)) if earlier else kept
-    schema = TABLES["problems"]
-    rows = pa.concat_tables([kept.collect().to_arrow().cast(schema), record_table("problems", name, problems)])
-    _replace_table(draft, "problems", name, rows.sort_by([(column, "ascending") for column in schema.names]))
-
-
-def _scan(draft: Draft, table: str, name: str) -> pl.LazyFrame:
-    return pl.scan_parquet(table_path(draft.folder, table, name), glob=False, hive_partitioning=False)
-
-
-def _replace_table(draft: Draft, table: str, name: str, rows: pa.Table) -> None:
-    path = table_path(draft.folder, table, name)
-    path.unlink()  # It may be a hard link into a published generation.
-    pq.write_table(rows, path, compression="zstd")
+    added = pl.DataFrame(record_table("problems", name, problems))
+    replace_problems(draft.folder, name, pl.concat([kept.collect(), added]))

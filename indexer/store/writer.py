@@ -32,7 +32,7 @@ def content_digest(generation: Path, dataset: str) -> str:
     return digest.hexdigest()[:32]
 
 
-class _Groups:
+class Groups:
     """Cuts rows into equal groups, so that a file's bytes do not depend on how the work was divided."""
 
     def __init__(self, path: Path, schema: pa.Schema) -> None:
@@ -71,8 +71,8 @@ class DatasetWriter(ExitStack):
         self.callback(self._write_problems)
         return self
 
-    def _open(self, path: Path, schema: pa.Schema) -> _Groups:
-        groups = _Groups(path, schema)
+    def _open(self, path: Path, schema: pa.Schema) -> Groups:
+        groups = Groups(path, schema)
         self.callback(groups.close)
         return groups
 

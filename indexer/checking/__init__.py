@@ -1,0 +1,1 @@
+"""Comparing an index with the files on disk, and recording what differs."""
