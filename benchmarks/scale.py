@@ -15,6 +15,7 @@ from benchmarks.data import Workspace
 from benchmarks.measure import Figure, private_megabytes
 from benchmarks.recipes import planning_cost
 
+_SETTLING_S = 2  # Polars hands freed memory back to the system after a moment.
 _FILTERS = {
     "no filter": None,
     "a filter": (pl.col("x2") - pl.col("x1") >= 64) & (pl.col("category") == "thing"),
@@ -28,18 +29,23 @@ def scale(workspace: Workspace) -> Iterator[Figure]:
         yield Figure("  planning a dimp sample", planning_cost(workspace.frames, index), "decodes")
         for name in _FILTERS:
             command = [sys.executable, "-m", "benchmarks.scale", index.path, name]  # A fresh process, as a rank is.
-            seconds, megabytes = map(float, subprocess.check_output(command, cwd=Path(__file__).parents[1]).split())
+            seconds, at_once, settled = map(
+                float, subprocess.check_output(command, cwd=Path(__file__).parents[1]).split()
+            )
             yield Figure(f"  from opening to the first batch, with {name}", seconds, "s")
-            yield Figure("    a rank's private memory for metadata", megabytes, "MB")
+            yield Figure("    a rank's private memory for metadata, at once", at_once, "MB")
+            yield Figure(f"    and {_SETTLING_S} s later", settled, "MB")
 
 
 def _start_a_rank(path: str, where: pl.Expr | None) -> None:
     before, start = private_megabytes(), time.perf_counter()
     batches = loader.Loader(indexer.open(path), loader.recipes.dimp(), batch_size=8, samples=2**20, where=where)
     batches.plan(1024)
-    megabytes = private_megabytes() - before
+    at_once = private_megabytes() - before
+    time.sleep(_SETTLING_S)
+    settled = private_megabytes() - before
     next(iter(batches))
-    print(time.perf_counter() - start, megabytes)
+    print(time.perf_counter() - start - _SETTLING_S, at_once, settled)
 
 
 if __name__ == "__main__":
