@@ -31,7 +31,7 @@ def in_splits(catalog: Catalog) -> np.ndarray:
     kept = np.ones(len(catalog.frames.table), bool)
     for number, dataset in enumerate(catalog.datasets):
         wanted = catalog.selection.splits[dataset]
-        if wanted is not None and "all" not in wanted:
+        if catalog.formats[number] == "co3d" and wanted is not None and "all" not in wanted:
             listed = _splits(catalog, dataset).filter(pl.col("split").is_in(wanted)).select("number", _ROW).collect()
             whole = sequences.dataset != number
             whole[listed.filter(pl.col("row").is_null())["number"].to_numpy()] = True

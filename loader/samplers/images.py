@@ -8,6 +8,7 @@ from indexer.schema import Slot
 from loader.catalog import Catalog
 from loader.draws import Draws
 from loader.plan import NONE, Plan
+from loader.samplers.co3d_lists import in_splits
 from loader.samplers.passes import MixedPasses, Passes
 from loader.samplers.visible import VisibleFrames
 
@@ -38,7 +39,7 @@ class Images:
 
 def _usable_rows(catalog: Catalog) -> np.ndarray:
     usable = catalog.frames.table.whole("exists") & np.repeat(catalog.sequences.chosen, catalog.sequences.num_frames)
-    rows = np.flatnonzero(usable)
+    rows = np.flatnonzero(usable & in_splits(catalog))
     if catalog.is_filtered:
         rows = rows[VisibleFrames.of_sequences(catalog, catalog.drawable(Slot.PRESENT)).members.holds(rows)]
     return rows.astype(np.uint32) if len(usable) < 2**32 else rows

@@ -1,5 +1,6 @@
 import colorsys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -174,6 +175,13 @@ def test_video_frames_are_images_too(index):
     assert Counter(plan["dataset"]) == {"lasot": 46, "got10k": 9}
     chosen = loader.Loader(index, recipes.imagenet_eval(size=8), datasets="lasot", where=pl.col("frame") == 4)
     assert [batch["labels"].item() for batch in chosen] == [0, 1, 1]  # cat-1 is occluded there.
+
+
+def test_a_split_of_single_frames_keeps_only_those(tmp_path):
+    index = indexer.build(tmp_path / "index", Path(__file__).parents[1] / "data/co3d/dataset")
+    listed = index.splits.filter(split="fewview_dev/train").select("sequence", "frame").collect()
+    plan = loader.Loader(index, recipes.moco_v2(), split="fewview_dev/train").plan()
+    assert sorted(plan.select("sequence", "frame").rows()) == sorted(listed.rows())
 
 
 def test_real_images_load(real, tmp_path):
