@@ -17,8 +17,8 @@ from indexer.errors import FramedexError, UnreadableFile
 _RETRY_DELAYS_S = (0.05, 0.25, 1.0)
 _MISSING = (errno.ENOENT, errno.ENOTDIR)
 LASTING_ERRORS = (*_MISSING, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
-_ZIP_HEADER = struct.Struct("<4s2xHH4xI8xHH")
-_ZIP_CRC_FOLLOWS_DATA = 8
+_ZIP_HEADER = struct.Struct("<4s2xHH4xII4xHH")
+_ZIP_SIZES_FOLLOW_DATA = 8
 
 
 def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> bytes:
@@ -86,31 +86,40 @@ def read_zip_member(path: str, span: tuple[int, int]) -> bytes:
 
     `zipfile` would parse the archive's whole directory for every frame.
     """
+    return _unzipped(path, span, head=None)
+
+
+def read_zip_head(path: str, span: tuple[int, int], length: int) -> bytes:
+    """Up to `length` bytes from the start of that member, unchecked."""
+    return _unzipped(path, (span[0], min(span[1], length)), head=length)
+
+
+def _unzipped(path: str, span: tuple[int, int], head: int | None) -> bytes:
     archive = archive_of(path)
     record = read_file(archive, limit=limits.BYTES_PER_IMAGE, span=span)
     try:
-        return _unzip(record, path[len(archive) + 1 :])
+        return _unzip(record, path[len(archive) + 1 :], head)
     except (ValueError, struct.error, zlib.error) as error:
         remedy = "fetch the zip again if it is damaged, then run `framedex build`"
         raise UnreadableFile(path, "damaged_file", f"{error}; {remedy}") from None
 
 
-def _unzip(record: bytes, member: str) -> bytes:
-    magic, flags, method, checksum, name_length, extra_length = _ZIP_HEADER.unpack_from(record)
+def _unzip(record: bytes, member: str, head: int | None) -> bytes:
+    magic, flags, method, checksum, packed_length, name_length, extra_length = _ZIP_HEADER.unpack_from(record)
     name_end = _ZIP_HEADER.size + name_length
     name = record[_ZIP_HEADER.size : name_end]
     if magic != b"PK\x03\x04" or member not in (name.decode(errors="replace"), name.decode("cp437")):
         raise ValueError("the zip has changed since it was indexed")
-    data = record[name_end + extra_length :]
+    data, states_sizes = record[name_end + extra_length :], not flags & _ZIP_SIZES_FOLLOW_DATA
     if method == zipfile.ZIP_DEFLATED:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        data = inflater.decompress(data, limits.BYTES_PER_IMAGE)
-        if not inflater.eof:
+        data = inflater.decompress(data, head or limits.BYTES_PER_IMAGE)
+        if not head and not inflater.eof:
             raise ValueError(f"the member is cut off, or unpacks past {limits.BYTES_PER_IMAGE:,} bytes")
     elif method != zipfile.ZIP_STORED:
         raise ValueError("the member is neither stored nor deflated, so the zip must be extracted")
-    elif not flags & _ZIP_CRC_FOLLOWS_DATA:
-        data = data[: int.from_bytes(record[18:22], "little")]
-    if not flags & _ZIP_CRC_FOLLOWS_DATA and zlib.crc32(data) != checksum:
+    elif states_sizes:
+        data = data[:packed_length]
+    if not head and states_sizes and zlib.crc32(data) != checksum:
         raise ValueError("the member fails its checksum")
     return data

@@ -1,12 +1,9 @@
 """Looking at one file that the tables name."""
 
-import struct
-import zipfile
-import zlib
 from contextlib import suppress
 
 from indexer import limits
-from indexer.disk import read_file, read_zip_member
+from indexer.disk import read_file, read_zip_head, read_zip_member
 from indexer.errors import UnreadableFile
 from indexer.pictures import Picture
 
@@ -15,7 +12,6 @@ Pair = tuple[int, int]
 _HEAD_BYTES = (2**12, 2**17)  # Enough for a plain header, and for one behind a camera's metadata.
 _EXIF_SIGNS = (b"Exif\0", b"eXIf", b"EXIF")
 _TIFF_STARTS = (b"II", b"MM")
-_ZIP_HEADER = struct.Struct("<8xH16xHH")
 
 
 def require_content(path: str) -> None:
@@ -28,7 +24,9 @@ def probe_image(path: str, zip_span: Pair | None, stated_size: Pair, decode: boo
     """The width and height that the loader will see, and the EXIF orientation."""
     for length in () if decode else _HEAD_BYTES:
         with suppress(UnreadableFile):  # The head may be too short. If not, the whole file names the fault.
-            head = _zip_head(path, zip_span, length) if zip_span else read_file(path, limit=length, span=(0, length))
+            head = (
+                read_zip_head(path, zip_span, length) if zip_span else read_file(path, limit=length, span=(0, length))
+            )
             return _describe(Picture(head, path, stated_size))
     data = read_zip_member(path, zip_span) if zip_span else read_file(path, limit=limits.BYTES_PER_IMAGE)
     picture = Picture(data, path, stated_size)
@@ -41,18 +39,3 @@ def _describe(picture: Picture) -> tuple[Pair, int]:
     # Asked for EXIF data that a PNG lacks, Pillow decodes all of it.
     may_have_exif = picture.data.startswith(_TIFF_STARTS) or any(sign in picture.data for sign in _EXIF_SIGNS)
     return (picture.width, picture.height), picture.orientation() if may_have_exif else 1
-
-
-def _zip_head(path: str, span: Pair, length: int) -> bytes:
-    """The start of a zip member, or nothing if its record holds any surprise."""
-    cut = path.lower().rindex(".zip/") + len(".zip")
-    record = read_file(path[:cut], limit=length, span=(span[0], min(span[1], length)))
-    with suppress(struct.error, zlib.error):
-        method, name_length, extra_length = _ZIP_HEADER.unpack_from(record)
-        name_end = _ZIP_HEADER.size + name_length
-        if record[_ZIP_HEADER.size : name_end] == path[cut + 1 :].encode():
-            data = record[name_end + extra_length :]
-            return (
-                data if method == zipfile.ZIP_STORED else zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, length)
-            )
-    return b""
