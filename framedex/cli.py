@@ -18,10 +18,11 @@ from framedex.commands.info import info
 from framedex.commands.mine import mine
 from framedex.commands.pack import pack
 from framedex.commands.query import query
+from framedex.commands.show import show
 from framedex.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (build, info, query, check, mine, pack, bench, demo):
+for command in (build, info, query, show, check, mine, pack, bench, demo):
     app.command(cls=SeveralValuesPerFlag)(command)
 app.add_typer(export, name="export")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from html import escape
 from pathlib import Path
 
 import polars as pl
@@ -124,6 +125,18 @@ class Index:
 
     def __repr__(self) -> str:
         return f"<Index {self.path}: {', '.join(self.manifest)}>"
+
+    def _repr_html_(self) -> str:
+        """How a notebook displays it."""
+        from indexer.summary import counts
+
+        rows = ["<th>dataset</th><th>format</th><th>sequences</th><th>frames</th><th>boxes</th><th>problems</th>"]
+        for name, dataset in self.manifest.items():
+            total = counts(self, name).total
+            numbers = (f"{number:,}" for number in (total.sequences, total.frames, total.boxes, total.problems))
+            rows.append("".join(f"<td>{escape(cell)}</td>" for cell in (name, dataset.format, *numbers)))
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table><caption>{escape(str(self.path))}</caption>{body}</table>"
 
 
 def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None) -> Index:

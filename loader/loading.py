@@ -1,10 +1,12 @@
 """`loader.Loader`."""
 
 import copy
+import operator
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 import polars as pl
 import torch
 import torch.distributed
+from PIL import Image
 
 from indexer import FramedexError, Index
 from loader.arguments import check_whole
@@ -23,6 +26,8 @@ from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
 from loader.selection import Choice, Datasets, Exclude, Split
 from loader.settings import check_unchanged, settings_of
+from loader.sheets.batches import batch_sheet
+from loader.sheets.origins import Receipts
 from loader.workers import ahead
 
 _SAMPLES_PER_PLAN = 1024  # Enough that NumPy's cost per call does not show.
@@ -49,6 +54,8 @@ class Loader:
         fixed: Repeat one epoch, as validation needs.
         rank, world_size: They default to those of `torch.distributed` when iteration starts.
     """
+
+    batch_sampler = None  # Lightning reads this from any validation loader that has a `sampler`.
 
     def __init__(
         self,
@@ -77,9 +84,9 @@ class Loader:
         self._device, self._rank, self._world_size = torch.device(device), rank, world_size
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
-        self.counters, self._skips = Counters(), SkipCounter(max_skipped)
+        self.counters, self._skips, self._receipts = Counters(), SkipCounter(max_skipped), Receipts()
         self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
-        self._settings = settings_of(index, self._pipeline)
+        self._settings = settings_of(index, self._pipeline, exclude is not None, on_error)
 
     @property
     def epoch(self) -> int:
@@ -116,7 +123,7 @@ class Loader:
                 self.sampler.advance(epoch, steps.position_after(step), is_last=step == len(steps) - 1)
                 self.counters += loaded.counters + Counters(samples=steps.size(step), waiting_s=waiting.seconds)
                 if loaded.batch is not None:
-                    yield self._uploader.hand_over(loaded.batch)
+                    yield self._hand_over(loaded.batch, loaded.orders)
                 waiting = Stopwatch()
 
     def plan(self, n: int | None = None) -> pl.DataFrame:
@@ -127,10 +134,20 @@ class Loader:
 
     def sample(self, n: int, *, epoch: int | None = None) -> Batch:
         """Sample `n` of an epoch, by default the current one, as a batch of one."""
-        loaded = self._upload(self._load_on_host([self._pipeline.order(self.epoch if epoch is None else epoch, n)]))
-        if loaded.batch is None:
-            raise loaded.skipped[n]
-        return self._uploader.hand_over(loaded.batch)
+        return self._batch_of([n], epoch)
+
+    def preview(self, samples: int | Iterable[int] | Batch = 8, *, epoch: int | None = None) -> Image.Image:
+        """A contact sheet, with origins, that leaves the loader where it is.
+
+        `samples` is how many from the start of an epoch, by default the current one, or their numbers, or a batch
+        that this loader has handed over.
+        """
+        if isinstance(samples, Mapping):
+            return batch_sheet(dict(samples), self._pipeline, self._receipts)
+        numbers = list(samples if isinstance(samples, Iterable) else range(min(samples, self._pipeline.samples)))
+        if not numbers:
+            raise ValueError(f"a preview needs at least one sample, got {samples!r}")
+        return self.preview(self._batch_of(list(map(operator.index, numbers)), epoch))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches handed over so far, and the settings. It holds only plain data."""
@@ -148,6 +165,17 @@ class Loader:
     def _uploader(self) -> Uploader:
         # Made on first use, since a trainer may pick the rank's GPU only after it has made the loader.
         return Uploader(self._device, self._pipeline.recipe.steps)
+
+    def _batch_of(self, numbers: list[int], epoch: int | None) -> Batch:
+        orders = [self._pipeline.order(self.epoch if epoch is None else epoch, number) for number in numbers]
+        loaded = self._upload(self._load_on_host(orders))
+        if loaded.batch is None:
+            raise loaded.skipped[numbers[0]]
+        return self._hand_over(loaded.batch, loaded.orders)
+
+    def _hand_over(self, batch: Batch, orders: list[Order]) -> Batch:
+        self._receipts.keep(batch, orders)
+        return self._uploader.hand_over(batch)
 
     def _steps(self, start: int) -> Steps | GivenSteps:
         rank, world_size = self._rank, self._world_size
@@ -196,4 +224,4 @@ class Loader:
     def _upload(self, loaded: Loaded) -> Loaded:
         watch = Stopwatch()
         batch = None if loaded.batch is None else self._uploader.upload(loaded.batch)
-        return Loaded(batch, loaded.skipped, loaded.counters + Counters(device_s=watch.seconds))
+        return replace(loaded, batch=batch, counters=loaded.counters + Counters(device_s=watch.seconds))

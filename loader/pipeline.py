@@ -42,11 +42,15 @@ class Order(NamedTuple):
 
 @dataclass
 class Loaded:
-    """`batch` is None if every sample was left out. `skipped` has the first fault of each sample that met one."""
+    """`batch` is None if every sample was left out. `skipped` has the first fault of each sample that met one.
+
+    `orders` are those of the batch's rows, after any replacement.
+    """
 
     batch: Batch | None
     skipped: dict[int, UnreadableFile] = field(default_factory=dict)
     counters: Counters = field(default_factory=Counters)
+    orders: list[Order] = field(default_factory=list)
 
 
 class Pipeline:
@@ -116,7 +120,7 @@ class Pipeline:
                     loaded.batch = None
                     intact += self._replace(order, fault, loaded)
             views = intact
-        loaded.counters = watch.as_loading()
+        loaded.counters, loaded.orders = watch.as_loading(), [order for order, _ in views]
         return loaded
 
     def _view(self, order: Order, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:

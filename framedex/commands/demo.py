@@ -19,7 +19,6 @@ def demo(
     import loader
     from framedex.results import print_table
     from indexer.synthetic import write_demo
-    from loader.sheets import negatives_sheet, pair_sheet
 
     show(f"1. Generating videos in {folder / 'data'}")
     sources = write_demo(folder / "data")
@@ -31,16 +30,16 @@ def demo(
     print_table(index.sql(_QUERY))
 
     show("4. Loading Siam R-CNN pairs")
-    batches = list(loader.Loader(index, loader.recipes.siam_rcnn(), batch_size=4, samples=16))
+    pairs = loader.Loader(index, loader.recipes.siam_rcnn(), batch_size=4, samples=16)
+    batches = list(pairs)
     show(f"   {len(batches)} batches; the first has target_images of {tuple(batches[0]['target_images'].shape)}")
-    pair_sheet(batches[0], loader.AnchorGrid.named("fpn")).save(folder / "pairs.png")
+    loader.preview(batches[0], pairs).save(folder / "pairs.png")
     show(f"   {folder / 'pairs.png'} shows its boxes in green and its foreground anchors in yellow")
 
     show("5. Mining hard negatives")
-    recipe = loader.recipes.siam_rcnn(hard_examples=True, hard_negatives=6, nearest_tracks=6, hard_crop_size=96)
-    batch = next(iter(loader.Loader(indexer.mine(index, progress=True), recipe, batch_size=6, samples=6)))
-    negatives_sheet(batch).save(folder / "negatives.png")
-    show(f"   {folder / 'negatives.png'} shows an object in each row, then six look-alikes from other tracks")
+    recipe = loader.recipes.siam_rcnn(hard_examples=True, hard_positives=4, hard_negatives=8, nearest_tracks=8)
+    loader.Loader(indexer.mine(index, progress=True), recipe).preview(4).save(folder / "negatives.png")
+    show(f"   {folder / 'negatives.png'} shows pairs with crops of their object, and look-alikes from other tracks")
 
     show()
     show("For a real dataset:")
