@@ -1,6 +1,7 @@
 """From a box to its object's mask, whether that lies in a PNG file or in the index."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from itertools import accumulate
 
 import numpy as np
@@ -25,7 +26,7 @@ class MaskStore:
         self._encoded = [MappedTable([path]) for path in self._paths]
         counts = (len(MappedTable([array_path(index.generation, "slots", name)])) for name in datasets)
         self._slot_starts = list(accumulate(counts, initial=0))
-        self._is_16_bit = [index.manifest[name].format == "cityscapes" for name in datasets]
+        self._decoders = [id_decoder(index, name) for name in datasets]
         self._has_masks = {
             name: len(encoded) > 0 or _has_mask_files(index, name)
             for name, encoded in zip(datasets, self._encoded, strict=True)
@@ -51,9 +52,7 @@ class MaskStore:
 
     def _from_file(self, dataset: int, frame_row: int, path: str, track_id: int) -> np.ndarray:
         file = self._frames.read(frame_row, path), self._frames.absolute(frame_row, path)
-        if self._is_16_bit[dataset]:
-            return (decode_16_bit(*file) == track_id).view(np.uint8)
-        return object_pixels(decode_mask(*file), track_id).view(np.uint8)
+        return object_pixels(self._decoders[dataset](*file), track_id).view(np.uint8)
 
     def _from_index(self, dataset: int, slot: int) -> np.ndarray | None:
         table, own_slot = self._encoded[dataset], slot - self._slot_starts[dataset]
@@ -65,6 +64,11 @@ class MaskStore:
         except ValueError as error:
             reason = f"a mask is damaged ({error}); build the dataset again"
             raise UnreadableFile(str(self._paths[dataset]), "damaged_file", reason) from None
+
+
+def id_decoder(index: Index, dataset: str) -> Callable[[bytes, str], np.ndarray]:
+    """The function from one of the dataset's mask files, and its path, to each pixel's id."""
+    return decode_16_bit if index.manifest[dataset].format == "cityscapes" else decode_mask
 
 
 def _has_mask_files(index: Index, dataset: str) -> bool:

@@ -14,8 +14,8 @@ from indexer import limits
 from indexer.disk import read_file
 from indexer.exports.coco_rows import Batch
 from indexer.index import Index
-from indexer.parsing.cityscapes import decode_16_bit
-from indexer.parsing.masks import decode_mask, object_pixels
+from indexer.mask_store import id_decoder
+from indexer.parsing.masks import object_pixels
 from indexer.rle import Rle
 
 _NO_CATEGORY = "object"
@@ -76,7 +76,7 @@ class Records:
             rows = _joined(rows, other)
         rows = rows.sort("image_id", "id")
         records = rows.select(**_annotation_columns()).iter_rows(named=True)
-        decode = decode_16_bit if self._index.manifest[batch.dataset].format == "cityscapes" else decode_mask
+        decode = id_decoder(self._index, batch.dataset)
         read, root = lru_cache(1)(partial(_read_mask, decode)), self._index.roots[batch.dataset]
         for record, (path, *stored) in zip(records, rows.select("mask_path", *Rle._fields).iter_rows(), strict=True):
             if stored[0] is not None:
