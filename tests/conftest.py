@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import indexer
+from indexer.synthetic import write_demo
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -15,3 +18,10 @@ def real():
     if not folder.is_dir():
         pytest.skip(f"no real data at {folder}; set FRAMEDEX_REAL_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo_index(tmp_path_factory):
+    """The path of an index of the demo data. Copy it before changing it. Its users share the xdist group "demo"."""
+    folder = tmp_path_factory.mktemp("demo")
+    return indexer.build(folder / "index", write_demo(folder / "data"), workers=1).path

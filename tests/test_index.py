@@ -5,7 +5,6 @@ import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -14,7 +13,7 @@ from polars.testing import assert_frame_equal
 import indexer
 from indexer import FramedexError, Source, parallel
 from indexer.readers import lasot as lasot_reader
-from indexer.schema import FORMAT_VERSION, TABLES
+from indexer.schema import FORMAT_VERSION
 from tests.datasets import write_got10k, write_lasot, write_text
 
 # Programs outside the project are written against these names.
@@ -27,7 +26,6 @@ PROMISED = {
     "cameras": "frame",
     "problems": "path line kind severity message",
 }
-MANUAL = (Path(__file__).parents[1] / "docs/tables.md").read_text()
 
 
 @pytest.fixture
@@ -243,24 +241,3 @@ def test_the_digest_follows_the_labels(path, lasot):
     assert digest() == first
     write_text(lasot / "dog/dog-1/groundtruth.txt", "8 6 20 16\n9 7 20 17\n")
     assert digest() != first
-
-
-@pytest.mark.parametrize("table", TABLES)
-def test_the_manual_explains_every_column(table):
-    section = MANUAL.split(f"### `{table}`")[1].split("\n#")[0]
-    assert [column for column in TABLES[table].names[2:] if f"`{column}`" not in section] == []
-
-
-def test_the_manuals_queries_find_rows(tmp_path, lasot, got10k, monkeypatch):
-    (lasot / "dog/dog-1/img/00000002.jpg").unlink()
-    monkeypatch.chdir(tmp_path)
-    index = indexer.build("tracking.index", [lasot, got10k])
-    scope, found = {}, []
-    for language, code in re.findall(r"```(python|sql)\n(.*?)```", MANUAL, re.DOTALL):
-        if language == "sql":
-            found.append(index.sql(code))
-        else:
-            exec(code, scope)
-            found.append(scope.pop("result"))
-    assert len(found) >= 12
-    assert all(len(result) for result in found)

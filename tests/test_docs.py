@@ -1,0 +1,142 @@
+"""The manual's code runs, its links resolve and its command lines parse."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+from markdown_it import MarkdownIt
+
+import indexer
+from framedex.cli import app
+from indexer.schema import TABLES
+from tests.datasets import write_got10k, write_image, write_lasot, write_text
+from tests.readers.samples import imagenet
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CO3D = ROOT / "tests/data/co3d/dataset"
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def spans(page):
+    return [span for token in tokens(page) for span in token.children or ()]
+
+
+def blocks(page, *languages):
+    return [token for token in tokens(page) if token.type in ("fence", "code_block") and token.info in languages]
+
+
+def run(page, block, scope):
+    """With the page's own name and line numbers in a traceback."""
+    exec(compile("\n" * (block.map[0] + 1) + block.content, str(page), "exec"), scope)
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+
+
+def write_own_data():
+    for folder in ("bike", "videos/train/bike"):
+        write_image(Path(folder, "0001.jpg"))
+        write_image(Path(folder, "0002.jpg"))
+    (table,) = (
+        block.content for block in blocks(ROOT / "docs/own-data.md", "") if block.content.startswith("sequence,")
+    )
+    write_text(Path("boxes.csv"), table)
+
+
+def write_imagenet_index():
+    imagenet(Path("data/imagenet"))
+    indexer.build("imagenet.index", "imagenet:data/imagenet")
+
+
+# Made in the working folder for the pages whose code names them.
+INPUTS = {
+    "boxes.csv": write_own_data,
+    "co3d.index": lambda: indexer.build("co3d.index", CO3D),
+    "data/co3d": lambda: shutil.copytree(CO3D, "data/co3d"),
+    "imagenet.index": write_imagenet_index,
+}
+
+
+@pytest.mark.xdist_group("demo")
+@each_page([page for page in PAGES if blocks(page, "python")])
+def test_the_code_runs(page, demo_index, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo_index, "tracking.index", symlinks=True)
+    code = blocks(page, "python")
+    for name, write in INPUTS.items():
+        if any(f'"{name}"' in block.content for block in code):
+            write()
+    scope = {"__name__": "__main__"}
+    for block in code:
+        run(page, block, scope)
+
+
+def test_every_query_finds_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lasot = write_lasot(tmp_path / "lasot", {"cat-1": "##.#", "dog-1": 2}, test=["dog-1"])
+    (lasot / "dog/dog-1/img/00000002.jpg").unlink()
+    index = indexer.build("tracking.index", [lasot, write_got10k(tmp_path / "got10k", {"a": "#+."})])
+    page, scope = ROOT / "docs/queries.md", {}
+    found = [index.sql(block.content) for block in blocks(page, "sql")]
+    opening, *queries = blocks(page, "python")
+    run(page, opening, scope)
+    for block in queries:
+        run(page, block, scope)
+        found.append(scope.pop("result"))
+    assert len(found) >= 12
+    assert all(len(result) for result in found)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_every_column_is_explained(table):
+    section = (ROOT / "docs/tables.md").read_text().split(f"### `{table}`")[1].split("\n#")[0]
+    assert [column for column in TABLES[table].names[2:] if f"`{column}`" not in section] == []
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    parsed = tokens(page)
+    titles = [parsed[place + 1].content for place, token in enumerate(parsed) if token.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@each_page(PAGES)
+def test_the_links_resolve(page):
+    links = [span.attrGet("href") or span.attrGet("src") for span in spans(page)]
+    for link in (link for link in links if link and "://" not in link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def command_of(words):
+    """The command that the first words name, and the words after those."""
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands") and words and not words[0].startswith("-"):
+        assert words[0] in command.commands, f"there is no command {words[0]}"
+        command, words = command.commands[words[0]], words[1:]
+    return command, words
+
+
+@each_page(PAGES)
+def test_the_command_lines_parse(page):
+    """An example must parse in full. A synopsis, or a mention in the text, must have a real command and real flags."""
+    shell = "".join(block.content for block in blocks(page, "", "sh")).replace("\\\n", " ")
+    lines = re.findall(r"(?:^|[ /])framedex ([^&\n]*)", shell, re.MULTILINE)
+    code = [span.content for span in spans(page) if span.type == "code_inline"]
+    mentions = [text.removeprefix("framedex ") for text in code if text.startswith("framedex ")]
+    for line in lines + mentions:
+        command, words = command_of(shlex.split(line, comments=True))
+        flags = {"--help", *(flag for option in command.params for flag in option.opts + option.secondary_opts)}
+        assert set(re.findall(r"--[a-z][\w-]*", " ".join(words))) <= flags, line
+        if line in lines and "INDEX" not in words and not any(word.startswith("[") for word in words):
+            command.make_context("framedex", words)
