@@ -7,7 +7,7 @@ track, and a track's slots run without gaps from its first frame to its last.
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -66,11 +66,25 @@ class Tracks:
         return np.searchsorted(self.slot_stop, slot, side="right")
 
 
+class Funnel(NamedTuple):
+    """A dataset's number of tracks, and how many each condition removed of those that the earlier ones left."""
+
+    tracks: int
+    removed: dict[str, int]
+
+
+class NoUsableTrack(FramedexError):
+    """`funnels` holds the counts that the message gives, by dataset."""
+
+    funnels: dict[str, Funnel]
+
+
 class Catalog:
     def __init__(self, index: Index, selection: Selection, *, filters_boxes: bool = True) -> None:
         self.index, self.selection = index, selection  # Only for making a sampler. A forked worker must not run Polars.
         self.further_digests: dict[str, str] = {}  # of whatever else the samples come to depend on
         self._shared: dict[Any, Any] = {}
+        self._track_rule: tuple[Slot, Mapping[str, np.ndarray]] | None = None
         self.datasets = list(selection.sequences)
         self.formats = [index.manifest[name].format for name in self.datasets]
         self.weights = None if selection.weights is None else np.array(list(selection.weights.values()))
@@ -138,27 +152,41 @@ class Catalog:
 
         A dataset without any is an error that counts the tracks lost to each condition.
         """
+        self._track_rule = flag, failing
         eligible = drawable.count(self.tracks.slot_start, self.tracks.slot_stop) > 0
         for fails in failing.values():
             eligible &= ~fails
         counts = np.bincount(self.sequences.dataset[self.tracks.sequence[eligible]], minlength=len(self.datasets))
         if not counts.all():
-            empty = np.flatnonzero(counts == 0).tolist()
-            raise FramedexError("\n".join(self._explain_empty(dataset, flag, failing) for dataset in empty))
+            empty, funnels = [self.datasets[each] for each in np.flatnonzero(counts == 0)], self.track_funnels()
+            error = NoUsableTrack("\n".join(self._explain_empty(name, funnels[name]) for name in empty))
+            error.funnels = {name: funnels[name] for name in empty}
+            raise error
         return np.flatnonzero(eligible)
 
-    def _explain_empty(self, dataset: int, flag: Slot, failing: Mapping[str, np.ndarray]) -> str:
+    def track_funnels(self) -> dict[str, Funnel]:
+        """What `eligible_tracks` left out of each dataset, and why. Empty if the sampler does not choose tracks."""
+        if self._track_rule is None:
+            return {}
+        flag, failing = self._track_rule
         members, faults = np.ones(len(self.slots), bool), {}
         for fault, condition in self._conditions(flag).items():
             members &= condition()
             faults[fault] = SlotSet(members).count(self.tracks.slot_start, self.tracks.slot_stop) == 0
-        left = self.sequences.dataset[self.tracks.sequence] == dataset
-        lines = [f"{self.datasets[dataset]} has no track that this recipe can use. Of its {left.sum()} tracks:"]
-        for fault, fails in {**faults, **failing}.items():
-            lines.append(f"  {(left & fails).sum()} removed: {fault}")
-            left &= ~fails
+        funnels = {}
+        for dataset, name in enumerate(self.datasets):
+            left = self.sequences.dataset[self.tracks.sequence] == dataset
+            funnels[name] = Funnel(int(left.sum()), {})
+            for fault, fails in {**faults, **failing}.items():
+                funnels[name].removed[fault] = int((left & fails).sum())
+                left &= ~fails
+        return funnels
+
+    def _explain_empty(self, dataset: str, funnel: Funnel) -> str:
+        lines = [f"{dataset} has no track that this recipe can use. Of its {funnel.tracks} tracks:"]
+        lines += [f"  {count} removed: {fault}" for fault, count in funnel.removed.items()]
         lines.append("Loosen the choice, or leave the dataset out of `datasets`.")
-        if _WHERE in faults:
+        if _WHERE in funnel.removed:
             lines.append("A flag that a dataset does not record is null; write ~pl.col('occluded').fill_null(False).")
         return "\n".join(lines)
 

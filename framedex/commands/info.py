@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ from framedex.arguments import IndexPath
 from framedex.terminal import counted, show, show_table
 
 if TYPE_CHECKING:
+    from indexer import Index
     from indexer.summary import Counts, DatasetCounts
 
 _NUMBERS = ("sequences", "frames", "boxes", "visible", "problems")
@@ -21,12 +23,52 @@ _UNNAMED = "(none)"
 def info(
     path: IndexPath,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every category.")] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page with charts, thumbnails and problems.")
+    ] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add to the page what this recipe samples.")
+    ] = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Set an option of the recipe.")
+    ] = None,
+    datasets: Annotated[
+        list[str] | None, typer.Option(metavar="NAME...", help="Put only these datasets on the page.")
+    ] = None,
+    splits: Annotated[
+        list[str] | None, typer.Option("--split", metavar="NAME...", help="Give the recipe only these splits or lists.")
+    ] = None,
 ) -> None:
     """Show what an index holds."""
+    if recipe is None and (options or splits):
+        raise typer.BadParameter("it needs --recipe NAME", param_hint="--option" if options else "--split")
+    if html is None and (recipe is not None or datasets):
+        raise typer.BadParameter("it needs --html FILE", param_hint="--datasets" if datasets else "--recipe")
+    if html is not None and as_json:
+        raise typer.BadParameter("give either it or --html", param_hint="--json")
+
     import indexer
-    from indexer import summary
 
     index = indexer.open(path)
+    if html is None:
+        _print(index, as_json)
+        return
+
+    from framedex.report.page import write_page
+
+    names, sampling = list(dict.fromkeys(datasets or index.datasets)), None
+    if recipe is not None:
+        from framedex.recipes import recipe_from
+        from framedex.report.sampling import sampling_of
+
+        sampling = sampling_of(index, recipe_from(recipe, options or ()), names, splits)
+    write_page(html, index, names, sampling)
+    show(f"Wrote {html}")
+
+
+def _print(index: "Index", as_json: bool) -> None:
+    from indexer import summary
+
     datasets = [summary.counts(index, name) for name in index.datasets]
     categories = summary.boxes_per_category(index)
     if as_json:

@@ -1,0 +1,80 @@
+"""Putting the page together."""
+
+import hashlib
+from base64 import b64encode
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+from markupsafe import Markup
+
+from framedex.report.charts import Chart, dataset_charts
+from framedex.report.thumbnails import Gallery, gallery_of
+from framedex.terminal import counted, printable
+from indexer import FramedexError, Index, summary
+
+if TYPE_CHECKING:
+    from framedex.report.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class _Dataset:
+    name: str
+    counts: summary.DatasetCounts
+    charts: list[Chart]
+    gallery: Gallery
+    problems: list[summary.ProblemKind]
+
+
+def write_page(path: Path, index: Index, datasets: list[str], sampling: "Sampling | None" = None) -> None:
+    style = (files(__package__) / "templates/page.css").read_text("utf-8")
+    described = [_describe(index, name) for name in datasets]
+    page = _template().render(
+        index=index,
+        datasets=described,
+        totals={dataset.name: dataset.counts.total for dataset in described},
+        sampling=sampling,
+        style=Markup(style),
+        style_digest=hashlib.sha256(style.encode()).digest(),
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise FramedexError(f"{path}: it cannot be written ({error}). Free some space or give another path.") from None
+
+
+def _describe(index: Index, name: str) -> _Dataset:
+    counts, problems = summary.counts(index, name), summary.problem_kinds(index, [name])
+    return _Dataset(name, counts, dataset_charts(index, name), gallery_of(index, name), problems)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("framedex.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_spelled_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "base64": lambda data: Markup(b64encode(data).decode()),
+        "counted": counted,
+        "number": "{:,}".format,
+        "percent": _percent,
+    }
+    return environment.get_template("page.html")
+
+
+def _spelled_out(value: object) -> object:
+    return value if isinstance(value, Markup) else printable(str(value), keep="\n")
+
+
+def _percent(share: float) -> str:
+    """Never rounds a few to none, or most to all."""
+    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
