@@ -24,7 +24,7 @@ _HARMLESS = frozenset(
     All Any IsBetween IsClose IsIn
     Clip CumCount CumMax CumMin CumSum Diff MeanHorizontal Pow Range IntRange Rank Round SumHorizontal Trigonometry
     StringExpr ConcatHorizontal Contains ContainsAny CountMatches Extract Find Replace Split ToInteger
-    ListExpr ArrayExpr Get
+    ListExpr ArrayExpr Get Sql
     """.split()  # noqa: SIM905
 )
 

@@ -55,7 +55,9 @@ def restored(index: Index, state: State) -> tuple[Loader, list[str]]:
         batches, notes = _made_from(index, saved)
         batches.load_state_dict(state, strict=False)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise FramedexError(f"The saved state is damaged, or from a later framedex: {error!r}. {_IN_PYTHON}") from None
+        raise FramedexError(
+            f"The saved state is damaged, or from another version of framedex: {error!r}. {_IN_PYTHON}"
+        ) from None
     current = batches.state_dict()["settings"]
     if reasons := changes(saved, current | {"options": saved["options"]}):
         raise FramedexError(f"This index would not give the same sample: {reasons}. Use the index as it was then.")
@@ -63,6 +65,8 @@ def restored(index: Index, state: State) -> tuple[Loader, list[str]]:
 
 
 def _made_from(index: Index, saved: State) -> tuple[Loader, list[str]]:
+    if saved["recipe"] not in recipes.__all__:
+        raise FramedexError(f"The state is from a recipe of your own, {saved['recipe']!r}. {_IN_PYTHON}")
     replay, weights = saved["replay"], saved["weights"]
     lost = dict(replay["lost"])
     # A transform comes after every draw, so the sample is otherwise the same without it.
@@ -88,8 +92,6 @@ def _made_from(index: Index, saved: State) -> tuple[Loader, list[str]]:
 
 
 def _recipe(name: str, saved: Mapping[str, Any]) -> Recipe:
-    if name not in recipes.__all__:
-        raise FramedexError(f"The state is from a recipe of your own, {name!r}. {_IN_PYTHON}")
     options = {key: value for key, value in saved.items() if key != "transform"}
     if isinstance(options.get("anchors"), Mapping):
         options["anchors"] = AnchorGrid(**options["anchors"])

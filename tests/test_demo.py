@@ -13,4 +13,5 @@ def test_the_demo_runs_twice_and_draws_boxes_and_anchors(tmp_path, capsys):
     pixels = np.asarray(Image.open(tmp_path / "my demo/pairs.png"))
     for colour in ((60, 255, 90), (255, 200, 0)):
         assert (pixels == colour).all(axis=2).sum() > 200
-    assert np.asarray(Image.open(tmp_path / "my demo/negatives.png"))[-50, -50].sum() > 100
+    last_negative = np.asarray(Image.open(tmp_path / "my demo/negatives.png"))[-150:-100, 580:630]
+    assert last_negative.mean() > 70  # Empty paper is far darker.

@@ -1,5 +1,6 @@
 """`framedex show`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -73,7 +74,7 @@ def show(
     terminal.show(f"Wrote {out}")
 
 
-def _refuse(flag: str, others: dict[str, object]) -> None:
+def _refuse(flag: str, others: Mapping[str, object]) -> None:
     if given := [other for other, value in others.items() if value is not None]:
         raise typer.BadParameter(f"it decides what is shown, so leave out {', '.join(given)}", param_hint=flag)
 

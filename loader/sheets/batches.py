@@ -11,7 +11,7 @@ from loader.pipeline import Pipeline
 from loader.sheets.anchors import foreground_anchors, grid_of
 from loader.sheets.frames import frame_tiles
 from loader.sheets.hard_examples import hard_strips
-from loader.sheets.layout import Card, Strip, sheet
+from loader.sheets.layout import TILE_HEIGHT, Card, Strip, sheet
 from loader.sheets.origins import Origin, Receipts, origin_of
 from loader.sheets.tensors import Values, sample_of
 from loader.targets.anchor_grid import AnchorGrid
@@ -38,12 +38,15 @@ def batch_sheet(batch: Batch, pipeline: Pipeline | None = None, receipts: Receip
     _check(batch)
     grid, notes = grid_of(batch, pipeline.recipe if pipeline else None)
     orders = receipts.find(batch) if receipts else None
-    if pipeline is None or orders is None:
-        cards = [_card(sample_of(batch, row), grid, None, None) for row in range(len(batch["sample"]))]
-        return sheet(cards, [*notes, _STRANGER] if pipeline else notes)
-    origins = [origin_of(order, pipeline.catalog) for order in orders]
-    cards = [_card(sample_of(batch, row), grid, origin, pipeline.catalog) for row, origin in enumerate(origins)]
-    return sheet(cards, [f"{pipeline.recipe.name}, seed {pipeline.seed}, epoch {origins[0].epoch}".lstrip(", ")])
+    catalog, origins = None, list[Origin | None]([None] * len(batch["sample"]))
+    if pipeline and orders:
+        catalog, origins = pipeline.catalog, [origin_of(order, pipeline.catalog) for order in orders]
+        notes.append(f"{pipeline.recipe.name}, seed {pipeline.seed}, epoch {orders[0].epoch}")
+    elif pipeline:
+        notes.append(_STRANGER)
+    height = TILE_HEIGHT * (2 if len(origins) == 1 else 1)
+    cards = [_card(sample_of(batch, row), grid, origin, catalog, height) for row, origin in enumerate(origins)]
+    return sheet(cards, notes)
 
 
 def _check(batch: Batch) -> None:
@@ -51,8 +54,8 @@ def _check(batch: Batch) -> None:
         raise TypeError('expected a batch as the loader gives it: a dict with "sample", before any loader.compat')
 
 
-def _card(values: Values, grid: AnchorGrid | None, origin: Origin | None, catalog: Catalog | None) -> Card:
-    tiles = frame_tiles(values, origin, foreground_anchors(values, grid))
+def _card(values: Values, grid: AnchorGrid | None, origin: Origin | None, catalog: Catalog | None, height: int) -> Card:
+    tiles = frame_tiles(values, origin, foreground_anchors(values, grid), height)
     if not tiles:
         raise ValueError(f"the batch has no images to draw, only {', '.join(values)}")
     title = f"sample {values['sample']}" + (" (a replacement)" if origin and origin.is_replacement else "")

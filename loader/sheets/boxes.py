@@ -9,10 +9,10 @@ from indexer import FramedexError, Index, UnreadableFile
 from indexer.frame_store import FrameStore
 from loader.arguments import check_whole
 from loader.sheets.drawing import BOX, Drawing
-from loader.sheets.layout import Card, Strip, Tile, sheet
+from loader.sheets.layout import TILE_HEIGHT, Card, Strip, Tile, sheet
 
 _FRAME = ["dataset", "sequence", "frame"]
-_HEIGHT = 232
+_MOST_LABELLED = 6  # More labels would hide the picture.
 
 
 def preview_boxes(index: Index, query: str | pl.DataFrame | pl.LazyFrame, count: int = 12) -> Image.Image:
@@ -59,12 +59,12 @@ def _card(index: Index, store: FrameStore, boxes: pl.DataFrame) -> Card:
 
 def _tile(store: FrameStore, row: int, frame: int, boxes: list[dict[str, Any]]) -> Tile:
     try:
-        drawing = Drawing(store.picture(row).decode(), _HEIGHT)
+        drawing = Drawing(store.picture(row).decode(), TILE_HEIGHT)
     except UnreadableFile as fault:  # Queries are how faults are looked into, so one must not cost the sheet.
-        return Tile(Image.new("RGB", (2 * _HEIGHT, _HEIGHT)), f"frame {frame}: {fault.kind}, {fault.path}")
+        return Tile(Image.new("RGB", (2 * TILE_HEIGHT, TILE_HEIGHT)), f"frame {frame}: {fault.kind}, {fault.path}")
     for box in boxes:
         corners = [box[name] for name in ("x1", "y1", "x2", "y2")]
         if None not in corners:
-            drawing.box(corners, BOX, str(box["track"]) if len(boxes) > 1 else "")
+            drawing.box(corners, BOX, str(box["track"]) if 1 < len(boxes) <= _MOST_LABELLED else "")
     tracks = ", ".join(str(box["track"]) for box in boxes)
     return drawing.tile(f"frame {frame}, {'track' if len(boxes) == 1 else 'tracks'} {tracks}")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from loader.sheets.layout import Colour, Tile
+from loader.sheets.layout import Colour, Tile, font
 
-_WIDEST = 2.2  # as a multiple of the height asked for
+_WIDEST = 1.53  # as a multiple of the height asked for, so that four wide frames fill a row
 
 
 class Ink(NamedTuple):
@@ -25,8 +25,9 @@ ANCHOR = Ink("foreground anchor", (255, 200, 0))
 NEGATIVE = Ink("hard negative", (255, 70, 70))
 MASK = Ink("mask", (0, 190, 255))
 MAP = Ink("Gaussian map", (255, 60, 220))
-PADDING = Ink("padding (hatched)", (150, 150, 190))
+PADDING = Ink("padding (hatched)", (215, 215, 235))
 CANDIDATE = Ink("candidate and score", (255, 150, 40))
+_SHADE = Ink("", (0, 0, 0))
 
 
 def object_ink(number: int) -> Ink:
@@ -57,21 +58,29 @@ class Drawing:
         left, top, right, bottom = corners.clip(-width - 1, np.add(self._image.size, width + 1)).ravel().round()
         self._pen(ink).rectangle((left, top, max(right - 1, left), max(bottom - 1, top)), None, ink.colour, width)
         if right > 0 and bottom > 0:
-            self._label(label, max(left, 0) + 1, max(top - 14, 0), ink)
+            self._label(label, max(left, 0), max(top - 13, 0), ink)
 
     def point(self, x: float, y: float, ink: Ink, label: str) -> None:
         x, y = self._scale * (x, y)
         self._pen(ink).ellipse((x - 5, y - 5, x + 5, y + 5), outline=ink.colour, width=2)
         self._label(label, x + 8, y - 7, ink)
 
-    def tint(self, weights: np.ndarray, ink: Ink, opacity: float = 0.45) -> None:
+    def glow(self, weights: np.ndarray, ink: Ink) -> None:
         """`weights` (h, w) are from 0 to 1, and are stretched over the whole picture."""
-        self._blend(self._stretched(weights) * opacity, ink)
+        self._blend(self._stretched(weights) * 0.65, ink)
+
+    def mask(self, weights: np.ndarray, ink: Ink) -> None:
+        """A light tint, with an outline where the weights pass one half."""
+        weights = self._stretched(weights)
+        inside = (weights > 0.5).astype(np.uint8)
+        self._blend(np.maximum(weights * 0.35, inside - cv2.erode(inside, np.ones((3, 3), np.uint8))), ink)
 
     def hatch(self, padding: np.ndarray) -> None:
-        """Thin lines, so that what fills the padding still shows."""
+        """Thin lines, light beside dark, so that both they and what fills the padding show."""
         y, x = np.ogrid[: self._image.height, : self._image.width]
-        self._blend(self._stretched(padding) * ((x + y) % 8 == 0) * 0.8, PADDING)
+        padding, phase = self._stretched(padding), (x + y) % 9
+        self._blend(padding * (phase == 0) * 0.6, PADDING)
+        self._blend(padding * (phase == 1) * 0.4, _SHADE)
 
     def _stretched(self, weights: np.ndarray) -> np.ndarray:
         return cv2.resize(weights.astype(np.float32), self._image.size, interpolation=cv2.INTER_AREA).clip(0, 1)
@@ -82,7 +91,9 @@ class Drawing:
 
     def _label(self, text: str, x: float, y: float, ink: Ink) -> None:
         if text:
-            self._pen(ink).text((x, y), text, ink.colour, ImageFont.load_default(11), stroke_width=1, stroke_fill=0)
+            pen, face = self._pen(ink), font(11)
+            pen.rectangle((x, y, x + face.getlength(text) + 4, y + 13), ink.colour)
+            pen.text((x + 2, y), text, _SHADE.colour, face)
 
     def _pen(self, ink: Ink) -> ImageDraw.ImageDraw:
         if ink.name:

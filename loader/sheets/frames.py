@@ -9,21 +9,22 @@ from loader.sheets.tensors import Values, pixels_of
 
 ROLES = ("reference", "target")
 
-_HEIGHT, _HEIGHT_IN_CLIPS, _CLIP_LENGTH = 232, 138, 12
+_CLIP_LENGTH, _SCALE_IN_CLIPS = 12, 0.6
 _LAST_CELL = 22  # of KeepTrack's score map, on the search area's far edge
 
 
-def frame_tiles(values: Values, origin: Origin | None, anchors: np.ndarray) -> list[Tile]:
+def frame_tiles(values: Values, origin: Origin | None, anchors: np.ndarray, height: int) -> list[Tile]:
     """`anchors` (n, 4) are drawn on the first target."""
     if "image_rgb" in values or "fg_probability" in values or "depth_map" in values:
-        return _co3d_tiles(values, origin)
+        return _co3d_tiles(values, origin, height)
     if "views" in values:
         views = enumerate(pixels_of(values["views"]))
-        return [Drawing(pixels, _HEIGHT).tile(_caption(f"view {view}", origin)) for view, pixels in views]
+        return [Drawing(pixels, height).tile(_caption(f"view {view}", origin)) for view, pixels in views]
     if "images" in values:
-        return [Drawing(pixels_of(values["images"]), _HEIGHT).tile(_caption(f"label {values.get('labels')}", origin))]
+        return [Drawing(pixels_of(values["images"]), height).tile(_caption(f"label {values.get('labels')}", origin))]
     images = {role: pixels_of(values[f"{role}_images"]) for role in ROLES if f"{role}_images" in values}
-    height = _HEIGHT if sum(map(len, images.values())) <= _CLIP_LENGTH else _HEIGHT_IN_CLIPS
+    if sum(map(len, images.values())) > _CLIP_LENGTH:
+        height = round(height * _SCALE_IN_CLIPS)
     tiles = [
         _tracking_tile(values, origin, anchors, role, slot, pixels, height)
         for role in images
@@ -44,9 +45,9 @@ def _tracking_tile(
     drawing = Drawing(pixels, height)
     drawing.hatch(_padding(own, pixels.shape[:2]))
     if "masks" in own:
-        drawing.tint(own["masks"], MASK)
+        drawing.mask(own["masks"], MASK)
     if "maps" in own:
-        drawing.tint(own["maps"].reshape(-1, *own["maps"].shape[-2:]).max(axis=0), MAP, 0.6)
+        drawing.glow(own["maps"].reshape(-1, *own["maps"].shape[-2:]).max(axis=0), MAP)
     for anchor in anchors if (role, slot) == ("target", 0) else ():
         drawing.box(anchor, ANCHOR, width=1)
     if "boxes" in own and "object_ids" in values:
@@ -89,7 +90,7 @@ def _padding(own: Values, size: tuple[int, ...]) -> np.ndarray:
 
 def _draw_instances(drawing: Drawing, values: Values) -> None:
     for number in range(values["num_instances"]):
-        drawing.tint(values["masks"][number], object_ink(number))
+        drawing.mask(values["masks"][number], object_ink(number))
         drawing.box(values["boxes"][number], object_ink(number), width=1)
 
 
@@ -100,7 +101,7 @@ def _draw_candidates(drawing: Drawing, values: Values, place: int, side: int) ->
         drawing.point(x, y, CANDIDATE, f"{score:.2f}")
 
 
-def _co3d_tiles(values: Values, origin: Origin | None) -> list[Tile]:
+def _co3d_tiles(values: Values, origin: Origin | None, height: int) -> list[Tile]:
     keys = values.keys() & {"image_rgb", "mask_crop", "fg_probability", "depth_map", "depth_mask"}
     views = {key: values[key] if values[key].ndim == 4 else values[key][None] for key in keys}
     frames = [f"frame {place.frame}, " for place in origin.places.values()] if origin else None
@@ -108,18 +109,18 @@ def _co3d_tiles(values: Values, origin: Origin | None) -> list[Tile]:
     for view, number in enumerate(np.atleast_1d(values["frame_number"])):
         own = {key: value[view] for key, value in views.items()}
         if "image_rgb" in own or "fg_probability" in own:
-            tiles.append(_co3d_image(own).tile(f"{frames[view] if frames else ''}number {number}"))
+            tiles.append(_co3d_image(own, height).tile(f"{frames[view] if frames else ''}number {number}"))
         if "depth_map" in own:
-            tiles.append(depth_tile(own["depth_map"][0] * own["depth_mask"][0], _HEIGHT))
+            tiles.append(depth_tile(own["depth_map"][0] * own["depth_mask"][0], height))
     return tiles
 
 
-def _co3d_image(own: Values) -> Drawing:
+def _co3d_image(own: Values, height: int) -> Drawing:
     if "image_rgb" in own:
-        drawing = Drawing(pixels_of(own["image_rgb"]), _HEIGHT)
+        drawing = Drawing(pixels_of(own["image_rgb"]), height)
         drawing.hatch(1 - own["mask_crop"][0])
     else:
-        drawing = Drawing(np.zeros((*own["fg_probability"].shape[1:], 3), np.uint8), _HEIGHT)
+        drawing = Drawing(np.zeros((*own["fg_probability"].shape[1:], 3), np.uint8), height)
     if "fg_probability" in own:
-        drawing.tint(own["fg_probability"][0], MASK, 0.35)
+        drawing.mask(own["fg_probability"][0], MASK)
     return drawing

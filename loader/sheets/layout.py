@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
 
-_WIDTH, _LEAST_WIDTH, _GAP, _MARGIN, _LINE = 1480, 420, 6, 10, 18
+TILE_HEIGHT = 232
+
+_WIDTH, _LEAST_WIDTH, _GAP, _MARGIN, _LINE = 1490, 420, 6, 10, 18
 _PAPER, _CARD, _INK, _FAINT_INK = (18, 19, 23), (36, 38, 45), (238, 239, 243), (165, 170, 182)
 _TITLE_SIZE, _TEXT_SIZE, _LEAST_LETTER_WIDTH = 14, 12, 6
 
@@ -78,7 +80,7 @@ def _tile(tile: Tile) -> Image.Image:
 
 
 def _key(name: str, colour: Colour) -> Image.Image:
-    key = Image.new("RGB", (round(_font(_TEXT_SIZE).getlength(name)) + 2 * _LINE, _LINE), _PAPER)
+    key = Image.new("RGB", (round(font(_TEXT_SIZE).getlength(name)) + 2 * _LINE, _LINE), _PAPER)
     key.paste(_line(name, key.width, _PAPER), (_LINE, 0))
     key.paste(colour, (0, 3, 12, 15))
     return key
@@ -86,7 +88,7 @@ def _key(name: str, colour: Colour) -> Image.Image:
 
 def _line(text: str, width: int, paper: Colour, ink: Colour = _FAINT_INK, size: int = _TEXT_SIZE) -> Image.Image:
     line = Image.new("RGB", (width, _LINE), paper)
-    ImageDraw.Draw(line).text((0, 1), _fitted(text, width, size), ink, _font(size))
+    ImageDraw.Draw(line).text((0, 1), _fitted(text, width, size), ink, font(size))
     return line
 
 
@@ -94,14 +96,14 @@ def _fitted(text: str, width: int, size: int) -> str:
     """Spells out what the font lacks, and cuts from the middle, since names tend to differ at their ends."""
     whole = text = re.sub("[^ -~]", lambda found: ascii(found[0])[1:-1], text)
     kept = min(len(whole), width // 2)
-    while kept and _font(size).getlength(text[:width]) > width:
+    while kept and font(size).getlength(text[:width]) > width:
         kept -= 1
         text = f"{whole[: kept // 2]}..{whole[len(whole) - (kept + 1) // 2 :]}"
     return text
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 

@@ -45,7 +45,6 @@ class Place:
 class Origin:
     """`places` are by role and slot, the references first. Padding has none."""
 
-    epoch: int
     is_replacement: bool
     places: dict[tuple[str, int], Place]
 
@@ -59,4 +58,4 @@ def origin_of(order: Order, catalog: Catalog) -> Origin:
     own = Plan(plan.references, plan.sequence[row], plan.track[row], plan.frame[row])
     frames = own.describe(catalog, np.array([order.number])).select("role", "slot", *Place.__annotations__)
     places = {(role, slot): Place(*place) for role, slot, *place in frames.iter_rows()}
-    return Origin(order.epoch, order.attempt > 0, places)
+    return Origin(order.attempt > 0, places)

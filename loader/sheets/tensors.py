@@ -43,7 +43,7 @@ def pixels_of(images: np.ndarray) -> np.ndarray:
     if pixels.max() > _ABOVE_NORMALISED:
         levels = pixels
     else:
-        levels = (pixels * np.float32(IMAGENET_STD) + np.float32(IMAGENET_MEAN)) * 255
+        levels = (pixels * np.array(IMAGENET_STD, np.float32) + np.array(IMAGENET_MEAN, np.float32)) * 255
         # A dull picture may lie between 0 and 1 though normalised, but then it comes back as whole levels.
         if pixels.min() >= 0 and pixels.max() <= 1 and np.abs(levels - levels.round()).max() > 0.01:
             levels = pixels * 255
