@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import building, co3d, decoders, embedders, mining, recipes, scale, threads
 from benchmarks.data import Workspace
 from indexer.synthetic import write_demo
-from loader.benchmarking import decode_seconds
+from loader.bench.measuring import decode_seconds
 
 BENCHMARKS = {
     each.__name__: each

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from loader.benchmarking import decode_seconds
+from loader.bench.measuring import decode_seconds
 
 _ROUNDS = 5
 

@@ -1,6 +1,6 @@
 """Flatten datasets into Parquet tables, and open those tables."""
 
-from indexer.building import build
+from indexer.building.build import build
 from indexer.checking.check import check
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, open

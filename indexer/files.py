@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from indexer import limits
-from indexer.disk import LASTING_ERRORS, read_file
 from indexer.errors import Problem, Severity, UnreadableFile
+from indexer.media.disk import LASTING_ERRORS, read_file
 
 _CLUTTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir"})
 _ENTRIES_SAMPLED = 20

@@ -12,7 +12,7 @@ from indexer.errors import UnreadableFile
 
 if TYPE_CHECKING:
     from indexer.files import Files
-    from indexer.rle import Rle
+    from indexer.media.rle import Rle
 
 # One value per box, or one for them all. NaN and None mean that the dataset does not say.
 PerBox = ArrayLike | None

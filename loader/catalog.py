@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from indexer import FramedexError, Index
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path

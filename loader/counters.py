@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Self
 
-from indexer.effort import effort
+from indexer.media.effort import effort
 
 
 @dataclass(frozen=True)

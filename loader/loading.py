@@ -25,9 +25,9 @@ from loader.epochs import Cursor, GivenSteps, Steps
 from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
 from loader.selection import Choice, Datasets, Exclude, Split
-from loader.settings import check_unchanged, settings_of
 from loader.sheets.batches import batch_sheet
 from loader.sheets.origins import Receipts
+from loader.state.settings import check_unchanged, settings_of
 from loader.workers import ahead
 
 _SAMPLES_PER_PLAN = 1024  # Enough that NumPy's cost per call does not show.

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from indexer import FramedexError, Index
-from indexer.membership import read_user_list
+from indexer.building.membership import read_user_list
 
 Names = str | Iterable[str]
 Datasets = Names | Mapping[str, float] | None

@@ -9,7 +9,7 @@ import indexer
 import loader
 from framedex.recipes import default_recipe, recipe_from
 from indexer import FramedexError
-from loader.bottleneck import Measurements, Throughput, verdict
+from loader.bench.bottleneck import Measurements, Throughput, verdict
 from tests.datasets import box_lines, moving_boxes, write_image, write_lasot, write_text
 from tests.test_command import framedex  # noqa: F401
 

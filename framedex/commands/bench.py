@@ -11,7 +11,7 @@ from framedex.arguments import IndexPath, Roots, roots_from
 from framedex.terminal import counted, show, show_table
 
 if TYPE_CHECKING:
-    from loader.bottleneck import Measurements
+    from loader.bench.bottleneck import Measurements
 
 _REPEATS_WORTH_A_NOTE = 0.1
 
@@ -44,8 +44,8 @@ def bench(
 
     import indexer
     from framedex.recipes import choose_recipe
-    from loader.benchmarking import benchmark
-    from loader.bottleneck import verdict
+    from loader.bench.bottleneck import verdict
+    from loader.bench.measuring import benchmark
 
     index = indexer.open(path, roots=roots_from(roots))
     recipe, datasets = choose_recipe(index, name, options or (), datasets)

@@ -42,7 +42,7 @@ def build(
     import indexer
     from framedex.sources import sources_from
     from indexer import summary
-    from indexer.attaching import CANDIDATES, receiver
+    from indexer.building.attaching import CANDIDATES, receiver
 
     named = sources_from(sources or (), lists or (), options or ())
     if not named and (lists or options):

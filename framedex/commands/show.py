@@ -80,7 +80,7 @@ def _refuse(flag: str, others: Mapping[str, object]) -> None:
 
 
 def _saved_loader(index: "Index", path: Path, epoch: int | None) -> "Loader":
-    from loader.replaying import read_states, restored
+    from loader.state.replaying import read_states, restored
 
     (keys, state), *others = read_states(path).items()
     if any(other != state for _, other in others):

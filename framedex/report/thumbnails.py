@@ -8,8 +8,8 @@ import polars as pl
 from PIL import Image
 
 from indexer import FramedexError, Index, UnreadableFile
-from indexer.frame_store import FrameStore
-from indexer.pictures import Picture
+from indexer.media.frame_store import FrameStore
+from indexer.media.pictures import Picture
 
 _THUMBNAILS = 8
 _LONGER_SIDE = 320

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import polars as pl
 
+from indexer.building.flatten import record_table
+from indexer.building.freshness import changed_inputs
 from indexer.checking.ledger import added_earlier, rows_of_the_build
 from indexer.checking.overlap import overlaps_across, overlaps_within
 from indexer.checking.recording import record
 from indexer.checking.survey import Survey
 from indexer.checking.tracks import unusable_tracks
 from indexer.errors import FramedexError, Problem
-from indexer.flatten import record_table
-from indexer.freshness import changed_inputs
 from indexer.index import Index
 from indexer.parallel import open_pool
 from indexer.schema import TABLES

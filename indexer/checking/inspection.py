@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from indexer.checking.probing import Pair, probe_image, require_content
 from indexer.errors import Problem, UnreadableFile
-from indexer.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import IMAGE_SUFFIXES
 
 EXIF_ORIENTATION = "exif_orientation"
 

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from indexer import limits
-from indexer.disk import read_file, read_zip_head, read_zip_member
 from indexer.errors import UnreadableFile
-from indexer.pictures import Picture
+from indexer.media.disk import read_file, read_zip_head, read_zip_member
+from indexer.media.pictures import Picture
 
 Pair = tuple[int, int]
 

@@ -8,12 +8,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from indexer.building.flatten import record_table
 from indexer.checking.inspection import EXIF_ORIENTATION
 from indexer.checking.ledger import enter
 from indexer.checking.survey import Findings
 from indexer.checking.tracks import revised_slots
 from indexer.files import Files, Input
-from indexer.flatten import record_table
 from indexer.index import Index
 from indexer.store.generations import Draft
 from indexer.store.rewriting import replace_array, replace_problems, replace_table

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
+from indexer.building.flatten import record_table
 from indexer.checking.inspection import File, Inspection, inspect
 from indexer.checking.ledger import added_earlier
-from indexer.flatten import record_table
 from indexer.index import Index
 from indexer.parallel import Pool
 from indexer.progress import progress_bar

@@ -11,12 +11,12 @@ import polars as pl
 from pycocotools import mask as coco
 
 from indexer import limits
-from indexer.disk import read_file
 from indexer.exports.coco_rows import Batch
 from indexer.index import Index
-from indexer.mask_store import id_decoder
+from indexer.media.disk import read_file
+from indexer.media.mask_store import id_decoder
+from indexer.media.rle import Rle
 from indexer.parsing.masks import object_pixels
-from indexer.rle import Rle
 
 _NO_CATEGORY = "object"
 

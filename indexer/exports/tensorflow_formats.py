@@ -11,8 +11,8 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 from indexer import limits
-from indexer.disk import read_file
 from indexer.errors import UnreadableFile
+from indexer.media.disk import read_file
 from indexer.parsing.text import decode
 
 Feature = bytes | str | int | float | np.ndarray

@@ -12,8 +12,8 @@ import polars as pl
 from indexer.errors import FramedexError
 from indexer.exports.cityscapes_features import Features, Frame
 from indexer.exports.tensorflow_formats import encode_example, label_map_text, read_label_map, write_record
-from indexer.frame_store import FrameStore
 from indexer.index import Index
+from indexer.media.frame_store import FrameStore
 from indexer.parallel import map_in_order, worker_count
 from indexer.parsing.cityscapes import CLASS_NUMBERS
 from indexer.progress import progress_bar

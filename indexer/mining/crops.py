@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from indexer.errors import UnreadableFile
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 
 JITTERS = 3
 

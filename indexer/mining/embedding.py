@@ -11,8 +11,8 @@ import polars as pl
 from rich.filesize import decimal
 
 from indexer.errors import FramedexError, UnreadableFile
-from indexer.frame_store import FrameStore
 from indexer.index import Index
+from indexer.media.frame_store import FrameStore
 from indexer.mining.crops import JITTERS, CutJob, jitter
 from indexer.mining.embedders import Embedder
 from indexer.mining.encoding import CROPS_AT_ONCE, Encoded, RemoteEncoder, encode, probe

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.errors import FramedexError, UnreadableFile
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 from indexer.mining.crops import Cut, CutJob, cut_frames
 from indexer.mining.embedders import Embedder
 

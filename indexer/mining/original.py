@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from indexer import limits
-from indexer.disk import read_file
 from indexer.errors import UnreadableFile
+from indexer.media.disk import read_file
 from indexer.mining.forest import DIMENSION
 from indexer.parsing.text import decode
 

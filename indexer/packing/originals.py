@@ -6,9 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from indexer import limits
-from indexer.disk import archive_of, read_file, read_zip_member
 from indexer.errors import UnreadableFile
 from indexer.index import Index
+from indexer.media.disk import archive_of, read_file, read_zip_member
 from indexer.packing.tiles import tiled_entry
 from indexer.schema import BUILD_RECORDS, TABLES
 

@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from indexer import limits
-from indexer.disk import open_file, read_span, retrying
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.media.disk import open_file, read_span, retrying
+from indexer.media.pictures import Picture
 from indexer.packing.tiles import TiledPicture
-from indexer.pictures import Picture
 
 
 class Entry(NamedTuple):

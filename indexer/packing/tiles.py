@@ -15,9 +15,9 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from indexer import jpeg
 from indexer.errors import FramedexError, UnreadableFile
-from indexer.pictures import SMALLEST_REDUCED, Picture, Region, Scratch, damaged, decode_jpeg, pixel_buffer
+from indexer.media import jpeg
+from indexer.media.pictures import SMALLEST_REDUCED, Picture, Region, Scratch, damaged, decode_jpeg, pixel_buffer
 
 # The picture's width and height, a tile's, the columns of tiles, and where the header holds the picture's size.
 _PREFIX = struct.Struct("<6I")

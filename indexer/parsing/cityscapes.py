@@ -3,7 +3,7 @@
 import numpy as np
 
 from indexer.errors import UnreadableFile
-from indexer.pictures import open_image
+from indexer.media.pictures import open_image
 
 # The classes that have instances, by label id. Their numbers from 1, in this order, are what models are given.
 CLASSES = dict(

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from indexer import limits
-from indexer.disk import read_zip_member
 from indexer.errors import UnreadableFile
 from indexer.files import Files, is_clutter, join, natural_order
-from indexer.pictures import IMAGE_SUFFIXES, Picture
+from indexer.media.disk import read_zip_member
+from indexer.media.pictures import IMAGE_SUFFIXES, Picture
 from indexer.records import Frames
 
 _HEADERS_TRIED = 3

@@ -10,7 +10,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from PIL import Image
 
 from indexer.errors import UnreadableFile
-from indexer.pictures import Picture, open_image
+from indexer.media.pictures import Picture, open_image
 
 _PLY_TYPES = {
     name: code

@@ -9,8 +9,8 @@ import numpy as np
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.media.pictures import open_image
 from indexer.parsing.frames import by_number, first_size
-from indexer.pictures import open_image
 from indexer.records import Frames, Track
 
 VOID = 255

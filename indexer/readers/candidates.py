@@ -1,4 +1,4 @@
-"""KeepTrack's target-candidates JSON. It is no dataset: `indexer.attaching` adds it to a LaSOT dataset."""
+"""KeepTrack's target-candidates JSON. It is no dataset: `indexer.building.attaching` adds it to a LaSOT dataset."""
 
 import re
 from pathlib import Path

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files, natural_order
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
 from indexer.parsing.masks import NumberedMasks

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.files import Files, join, natural_order
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.frames import NumberedImages, by_number
 from indexer.parsing.voc import VocFrame, VocObject, read_voc
 from indexer.records import Job, Sequence, Track

@@ -6,7 +6,7 @@ import polars as pl
 from PIL import Image
 
 from indexer import FramedexError, Index, UnreadableFile
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 from loader.arguments import check_whole
 from loader.sheets.drawing import BOX, Drawing
 from loader.sheets.layout import TILE_HEIGHT, Card, Strip, Tile, sheet

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from indexer import UnreadableFile
+from indexer.media.pictures import Picture
 from indexer.parsing.geometry import decode_grey, decode_half_floats
-from indexer.pictures import Picture
 from loader.batching import Canvas
 from loader.views.co3d_geometry import Crop, Size, mask_box, nearest, with_context
 from loader.views.co3d_records import Sources

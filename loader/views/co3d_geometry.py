@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from indexer.pictures import Region
+from indexer.media.pictures import Region
 
 Size = tuple[int, int]  # height, width
 

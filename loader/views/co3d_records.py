@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 from indexer.parsing.geometry import decode_point_cloud
 from indexer.store.writer import table_path
 from loader.catalog import Catalog

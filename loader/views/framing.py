@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
-from indexer.pictures import Picture
+from indexer.media.pictures import Picture
 from loader.views.affine import Affine
 from loader.views.sample import Box
 from loader.views.windows import Size

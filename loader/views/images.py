@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from indexer.pictures import Picture
+from indexer.media.pictures import Picture
 from loader.batching import Canvas
 from loader.views.affine import Affine
 from loader.views.painter import Painter

@@ -7,7 +7,7 @@ from itertools import count
 import cv2
 import numpy as np
 
-from indexer.pictures import Picture
+from indexer.media.pictures import Picture
 from loader.batching import Sketch, Stroke
 from loader.memory import Scratch
 from loader.views.affine import Affine

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from indexer import UnreadableFile
-from indexer.mask_store import MaskStore
-from indexer.pictures import Picture
+from indexer.media.mask_store import MaskStore
+from indexer.media.pictures import Picture
 from loader.catalog import Catalog
 from loader.memory import Scratch
 from loader.plan import Plan

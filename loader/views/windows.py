@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from indexer.pictures import Picture, Region
+from indexer.media.pictures import Picture, Region
 from loader.batching import Sketch, Stroke
 from loader.views.affine import Affine
 

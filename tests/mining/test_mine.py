@@ -11,7 +11,7 @@ import pytest
 import indexer
 from framedex.cli import main
 from indexer import FramedexError
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 from indexer.mining import search
 from indexer.mining.store import Mined
 from tests.datasets import write_davis, write_got10k, write_lasot

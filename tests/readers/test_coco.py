@@ -8,8 +8,8 @@ from pycocotools.coco import COCO
 
 import indexer
 from indexer.errors import UnreadableFile
-from indexer.frame_store import FrameStore
-from indexer.mask_store import MaskStore
+from indexer.media.frame_store import FrameStore
+from indexer.media.mask_store import MaskStore
 from tests.datasets import write_davis, write_image, write_text
 from tests.readers.tables import BOX, column, faults, rows
 

@@ -18,11 +18,11 @@ import pytest
 
 import indexer
 from indexer import limits
-from indexer.disk import read_zip_member
+from indexer.media.disk import read_zip_member
+from indexer.media.pictures import Picture
+from indexer.media.rle import from_segmentation
 from indexer.parsing.geometry import decode_point_cloud
 from indexer.parsing.masks import decode_mask
-from indexer.pictures import Picture
-from indexer.rle import from_segmentation
 from tests.datasets import write_image, write_mask
 from tests.readers import samples
 from tests.readers.spoiling import damage

@@ -7,7 +7,7 @@ import pytest
 
 import indexer
 from indexer import FramedexError, Source
-from indexer.frame_store import FrameStore
+from indexer.media.frame_store import FrameStore
 from tests.datasets import write_image, write_text
 from tests.readers.own_damage import assert_tables_or_named_problem, damaged
 from tests.readers.tables import BOX, column, faults, rows

@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from indexer.disk import read_zip_member
+from indexer.media.disk import read_zip_member
 from tests.datasets import box_lines, moving_boxes, write_image, write_text
 from tests.readers.tables import column, faults, rows
 

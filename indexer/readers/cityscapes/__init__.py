@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from indexer import limits
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.cityscapes import FIRST_INSTANCE, class_of, decode_16_bit
 from indexer.parsing.frames import first_size
 from indexer.parsing.masks import measure

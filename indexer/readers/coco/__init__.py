@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.text import encoding_of
 from indexer.readers.coco.documents import Collector
 from indexer.readers.coco.images import ImageFinder

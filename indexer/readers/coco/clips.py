@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from indexer.files import Files
+from indexer.media.rle import Rle, from_segmentation
 from indexer.readers.coco.fields import first, take_each, whole
 from indexer.records import BadSequence, Frames, Sequence, Track
-from indexer.rle import Rle, from_segmentation
 
 # The optional keys of an annotation, and the fields of `Track` that they fill.
 _MARKS = {

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.documents import read_json, text
 from indexer.readers.coco.clips import Clip, Image, read_clips
 from indexer.readers.coco.fields import first, take_each, whole

@@ -8,9 +8,9 @@ from itertools import islice
 
 import numpy as np
 
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import UnreadableFile
 from indexer.files import Files
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.box_formats import BOX_COLUMNS, check_options, check_scale, column_name, to_corners
 from indexer.parsing.frames import first_size
 from indexer.parsing.lists import report_absent

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from indexer.files import Files, join
-from indexer.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import IMAGE_SUFFIXES
 
 _BASES = ("ILSVRC/Data/CLS-LOC", "Data/CLS-LOC")  # Kaggle's copy.
 _SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}

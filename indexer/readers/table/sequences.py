@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import UnreadableFile
 from indexer.files import Files, Input
-from indexer.membership import STANDARD_SPLITS
 from indexer.parsing.box_formats import to_corners
 from indexer.parsing.frames import first_size, listed_frames
 from indexer.parsing.own_data import SPLIT_NAMES, every_size

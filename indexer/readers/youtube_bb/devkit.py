@@ -7,9 +7,9 @@ from functools import partial
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.media.pictures import IMAGE_SUFFIXES
 from indexer.parsing.lists import report_absent
 from indexer.parsing.text import read_lines
-from indexer.pictures import IMAGE_SUFFIXES
 from indexer.readers.youtube_bb.clips import CLIP, read_xml_clip
 from indexer.records import Frames, Job, Sequence
 

@@ -10,9 +10,10 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from indexer import jpeg, limits
-from indexer.effort import effort
+from indexer import limits
 from indexer.errors import UnreadableFile
+from indexer.media import jpeg
+from indexer.media.effort import effort
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
 Region = tuple[int, int, int, int]  # left, top, right, bottom

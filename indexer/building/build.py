@@ -9,14 +9,14 @@ from pathlib import Path
 
 import polars as pl
 
-from indexer.attaching import CANDIDATES, attach
+from indexer.building.attaching import CANDIDATES, attach
+from indexer.building.reading import read_dataset
+from indexer.building.refreshing import is_up_to_date, recorded_source
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.packing.pack import lookup_path, shard_folder
 from indexer.parallel import Pool, open_pool
 from indexer.readers import Located, locate
-from indexer.reading import read_dataset
-from indexer.refreshing import is_up_to_date, recorded_source
 from indexer.source import Source
 from indexer.store.generations import Draft, next_generation, prune_generations
 from indexer.store.manifest import Dataset

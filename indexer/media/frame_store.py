@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from indexer import limits
-from indexer.disk import read_file, read_zip_member
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.media.disk import read_file, read_zip_member
+from indexer.media.pictures import Picture
 from indexer.packing.pack import Pack
-from indexer.pictures import Picture
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
 

@@ -15,10 +15,10 @@ import numpy as np
 import torch
 
 from indexer import FramedexError, Index, UnreadableFile
+from indexer.media.pictures import Picture
 from indexer.packing.pack import lookup_path
 from indexer.parallel import worker_count
-from indexer.pictures import Picture
-from loader.bottleneck import Measurements, Throughput
+from loader.bench.bottleneck import Measurements, Throughput
 from loader.counters import Counters, Stopwatch
 from loader.loading import Loader
 from loader.pipeline import Pipeline

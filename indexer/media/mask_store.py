@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from indexer.errors import UnreadableFile
-from indexer.frame_store import FrameStore
 from indexer.index import Index
+from indexer.media.frame_store import FrameStore
+from indexer.media.rle import Rle
 from indexer.parsing.cityscapes import decode_16_bit
 from indexer.parsing.masks import decode_mask, object_pixels
-from indexer.rle import Rle
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
 

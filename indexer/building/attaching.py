@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from indexer.building.flatten import record_table
 from indexer.errors import FramedexError, Problem
 from indexer.files import Files
-from indexer.flatten import record_table
 from indexer.parsing.candidates import candidate_rows
 from indexer.readers import Located
 from indexer.readers.candidates import scan

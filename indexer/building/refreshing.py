@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from indexer.building.freshness import changed_inputs
 from indexer.errors import FramedexError
-from indexer.freshness import changed_inputs
 from indexer.readers import Located
 from indexer.schema import ARRAYS
 from indexer.source import Source

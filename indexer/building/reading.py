@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from indexer.building.flatten import Flattened, record_table
+from indexer.building.membership import Membership, read_user_list
+from indexer.building.refreshing import recorded_options
 from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files
-from indexer.flatten import Flattened, record_table
-from indexer.membership import Membership, read_user_list
 from indexer.parallel import Pool
 from indexer.progress import progress_bar
 from indexer.readers import Located, root_advice
 from indexer.records import Job, Part, Sequence
-from indexer.refreshing import recorded_options
 from indexer.store.manifest import Dataset
 from indexer.store.writer import DatasetWriter, content_digest
 

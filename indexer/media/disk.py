@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from indexer import limits
-from indexer.effort import effort
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.media.effort import effort
 
 _RETRY_DELAYS_S = (0.05, 0.25, 1.0)
 _MISSING = (errno.ENOENT, errno.ENOTDIR)

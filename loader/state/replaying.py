@@ -13,7 +13,7 @@ from indexer import FramedexError, Index
 from loader import expressions, recipes
 from loader.loading import Loader
 from loader.recipes.recipe import Recipe
-from loader.settings import changes
+from loader.state.settings import changes
 from loader.targets.anchor_grid import AnchorGrid
 
 State = Mapping[str, Any]

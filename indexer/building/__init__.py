@@ -1,0 +1,1 @@
+"""Turning sources into tables, and keeping them up to date."""

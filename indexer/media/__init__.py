@@ -1,0 +1,1 @@
+"""From a row of the tables to bytes and pixels."""

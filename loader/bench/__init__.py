@@ -1,0 +1,1 @@
+"""What `framedex bench` measures, and what it concludes."""
