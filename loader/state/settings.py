@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from indexer import FramedexError, Index
-from loader import expressions
 from loader.pipeline import OnError, Pipeline
 from loader.selection import Choice, Split, select
+from loader.state import expressions
 
 _MEANING = {
     "tables": "the index's tables have been rebuilt with other contents",
