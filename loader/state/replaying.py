@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from indexer import FramedexError, Index
+from loader import recipes
 from loader.loading import Loader
 from loader.recipes.recipe import Recipe
-from loader.state import expressions, recipes
+from loader.state import expressions
 from loader.state.settings import changes
 from loader.targets.anchor_grid import AnchorGrid
 
