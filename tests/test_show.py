@@ -11,8 +11,9 @@ from PIL import Image
 import indexer
 import loader
 from framedex.cli import main
-from loader import expressions, recipes
+from loader import recipes
 from loader.sheets import drawing
+from loader.state import expressions
 from tests.cityscapes.copies import write_cityscapes
 from tests.datasets import BLUE, RED, write_davis, write_lasot, write_text
 from tests.readers.test_candidates import entry
