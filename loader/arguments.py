@@ -1,6 +1,16 @@
 """Checks on arguments, so that a mistake fails where it is made and not hours later in a worker."""
 
-from numbers import Integral
+import inspect
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from numbers import Integral, Real
+from pathlib import Path
+
+import numpy as np
+
+Names = str | Iterable[str]
 
 
 def check_whole(lowest: int, **values: int) -> None:
@@ -11,11 +21,11 @@ def check_whole(lowest: int, **values: int) -> None:
 
 def check_share(**values: float) -> None:
     for name, value in values.items():
-        if not 0 <= value <= 1:
+        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
             raise ValueError(f"{name} must be from 0 to 1, got {value!r}")
 
 
-def pixel_pair(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
+def whole_pair(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
     """Two positive whole numbers, where one stands for both."""
     pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(isinstance(number, Integral) and number > 0 for number in pair):
@@ -24,7 +34,7 @@ def pixel_pair(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
 
 
 def pixel_range(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
-    low, high = pixel_pair(name, value)
+    low, high = whole_pair(name, value)
     if low > high:
         raise ValueError(f"{name} must be (lowest, highest), got {value!r}")
     return low, high
@@ -32,5 +42,35 @@ def pixel_range(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
 
 def check_number(lowest: float, *, exclusive: bool = False, **values: float) -> None:
     for name, value in values.items():
-        if not (value > lowest if exclusive else value >= lowest):
+        if not isinstance(value, Real) or not (float(value) > lowest if exclusive else float(value) >= lowest):
             raise ValueError(f"{name} must be {'above' if exclusive else 'at least'} {lowest}, got {value!r}")
+
+
+def number_pair(name: str, value: float | tuple[float, float], *, positive: bool = False) -> tuple[float, float]:
+    """Two numbers that are not negative, where one stands for both."""
+    pair = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value, value)
+    if len(pair) != 2:
+        raise ValueError(f"{name} must be a number or a pair of them, got {value!r}")
+    for number in pair:
+        check_number(0, exclusive=positive, **{name: number})
+    return pair[0], pair[1]
+
+
+def check_weights(name: str, weights: Mapping[str, float]) -> None:
+    values = weights.values()
+    if not all(isinstance(weight, Real) and 0 <= float(weight) < math.inf for weight in values) or not any(values):
+        raise ValueError(f"the weights of {name} must be finite, not negative and not all zero, got {dict(weights)}")
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    """One name or several. A set is sorted, since its order differs from one process to the next."""
+    if isinstance(names, str):
+        return (names,)
+    return tuple(sorted(map(str, names)) if isinstance(names, set | frozenset) else map(str, names))
+
+
+def warn(message: str) -> None:
+    """Points at the user's line, however deep in the package this is."""
+    package = Path(__file__).parent
+    inside = takewhile(lambda frame: Path(frame.filename).is_relative_to(package), inspect.stack(0))
+    warnings.warn(message, stacklevel=len(list(inside)) + 1)

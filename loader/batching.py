@@ -48,9 +48,11 @@ def allocate(samples: Sequence[dict[str, Any]], memory: Memory) -> tuple[Batch, 
     """
     batch: Batch = {}
     strokes: list[list[Stroke]] = [[] for _ in samples]
+    _check_keys(samples)
     for key, first in samples[0].items():
         values = [sample[key] for sample in samples]
         if isinstance(first, Canvas | Sketch | np.ndarray):
+            _check_alike(key, values)
             shape = map(max, zip(*[value.shape for value in values], strict=True))
             array = memory.array((len(values), *shape), first.dtype)
             for row, value in enumerate(values):
@@ -66,6 +68,21 @@ def allocate(samples: Sequence[dict[str, Any]], memory: Memory) -> tuple[Batch, 
         else:
             batch[key] = values
     return batch, strokes
+
+
+def _check_keys(samples: Sequence[dict[str, Any]]) -> None:
+    for sample in samples:
+        if sample.keys() != samples[0].keys():
+            odd = ", ".join(sorted(sample.keys() ^ samples[0].keys()))
+            raise ValueError(f"only some samples of a batch have {odd}; a transform must return the same keys for all")
+
+
+def _check_alike(key: str, values: list[Any]) -> None:
+    """Otherwise all would be cast to the first sample's type, and so depend on their batch."""
+    forms = {(value.dtype, len(value.shape)) for value in values}
+    if len(forms) > 1:
+        found = " and ".join(sorted(f"{np.dtype(dtype)} with {axes} axes" for dtype, axes in forms))
+        raise ValueError(f"{key} is {found} in one batch; a transform must return the same form for all samples")
 
 
 def _fill(out: np.ndarray, value: np.ndarray) -> None:

@@ -18,12 +18,11 @@ from indexer.media.frame_store import FrameStore
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
+from loader.funnels import NOT_CHOSEN, count_removed, explain_empty
 from loader.selection import Selection, passing_boxes
 from loader.slot_set import SlotSet
 
 Part = TypeVar("Part")
-
-_WHERE = "no box passes `where`"
 
 
 @dataclass(frozen=True)
@@ -134,14 +133,12 @@ class Catalog:
     def _conditions(self, flag: Slot) -> dict[str, Callable[[], np.ndarray]]:
         sequences, packed = self.sequences, self._passes_where
         conditions = {
-            "outside the split, or excluded": lambda: np.repeat(
-                sequences.chosen, sequences.slot_stop - sequences.slot_start
-            ),
+            NOT_CHOSEN: lambda: np.repeat(sequences.chosen, sequences.slot_stop - sequences.slot_start),
             f"no {str(flag.name).lower()} box": lambda: self._flagged(flag | Slot.IN_IMAGE, without=Slot.CROWD),
             "frames missing from the disk": lambda: self._flagged(Slot.ON_DISK),
         }
         if packed is not None:
-            conditions[_WHERE] = lambda: np.unpackbits(packed, count=len(self.slots)).view(bool)
+            conditions["no box passes `where`"] = lambda: np.unpackbits(packed, count=len(self.slots)).view(bool)
         return conditions
 
     def _flagged(self, flags: Slot, without: int = 0) -> np.ndarray:
@@ -159,7 +156,7 @@ class Catalog:
         counts = np.bincount(self.sequences.dataset[self.tracks.sequence[eligible]], minlength=len(self.datasets))
         if not counts.all():
             empty, funnels = [self.datasets[each] for each in np.flatnonzero(counts == 0)], self.track_funnels()
-            error = NoUsableTrack("\n".join(self._explain_empty(name, funnels[name]) for name in empty))
+            error = NoUsableTrack("\n".join(explain_empty(name, "track", *funnels[name]) for name in empty))
             error.funnels = {name: funnels[name] for name in empty}
             raise error
         return np.flatnonzero(eligible)
@@ -175,20 +172,9 @@ class Catalog:
             faults[fault] = SlotSet(members).count(self.tracks.slot_start, self.tracks.slot_stop) == 0
         funnels = {}
         for dataset, name in enumerate(self.datasets):
-            left = self.sequences.dataset[self.tracks.sequence] == dataset
-            funnels[name] = Funnel(int(left.sum()), {})
-            for fault, fails in {**faults, **failing}.items():
-                funnels[name].removed[fault] = int((left & fails).sum())
-                left &= ~fails
+            own = self.sequences.dataset[self.tracks.sequence] == dataset
+            funnels[name] = Funnel(int(own.sum()), count_removed(own, {**faults, **failing}.items()))
         return funnels
-
-    def _explain_empty(self, dataset: str, funnel: Funnel) -> str:
-        lines = [f"{dataset} has no track that this recipe can use. Of its {funnel.tracks} tracks:"]
-        lines += [f"  {count} removed: {fault}" for fault, count in funnel.removed.items()]
-        lines.append("Loosen the choice, or leave the dataset out of `datasets`.")
-        if _WHERE in funnel.removed:
-            lines.append("A flag that a dataset does not record is null; write ~pl.col('occluded').fill_null(False).")
-        return "\n".join(lines)
 
 
 def _layout(index: Index, selection: Selection) -> tuple[Sequences, Tracks]:

@@ -57,8 +57,8 @@ class Steps:
         return max(self.stop - self.start, 0) // stride
 
     def size(self, step: int) -> int:
-        """The most samples in this rank's batch."""
-        return self.batch_size
+        """The samples in this rank's batch."""
+        return min(self.batch_size, self.stop - self.start - (step * self.world_size + self.rank) * self.batch_size)
 
     def position_after(self, step: int) -> int:
         return self.start + (step + 1) * self.batch_size * self.world_size

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from loader.catalog import Catalog
+from loader.catalog import Catalog, Sequences
 from loader.draws import Draws
 
 NONE = -1
@@ -33,6 +33,12 @@ class Plan:
         frame = np.concatenate([references, targets], axis=1)
         track = np.broadcast_to(track[:, None], frame.shape)
         return cls(references.shape[1], catalog.tracks.sequence[track], track, frame)
+
+    @classmethod
+    def of_rows(cls, sequences: Sequences, rows: np.ndarray) -> Self:
+        """Samples of the frames at `rows` (n, K), all of them targets and about no one object."""
+        sequence = sequences.owning(rows)
+        return cls(0, sequence, np.full(rows.shape, NONE), rows - sequences.first_row[sequence])
 
     def describe(self, catalog: Catalog, samples: np.ndarray) -> pl.DataFrame:
         """One row per frame, with names in place of the catalog's numbers."""

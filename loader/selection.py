@@ -1,11 +1,7 @@
 """The user's choice of data: datasets, splits and a filter. Polars runs here, once, and never per sample."""
 
-import inspect
-import math
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +10,8 @@ import polars as pl
 
 from indexer import FramedexError, Index
 from indexer.building.membership import read_user_list
+from loader.arguments import Names, as_names, check_weights, warn
 
-Names = str | Iterable[str]
 Datasets = Names | Mapping[str, float] | None
 Split = Names | Mapping[str, Names] | None
 Exclude = Names | Path | Mapping[str, Names | Path] | None
@@ -59,7 +55,7 @@ def select(index: Index, choice: Choice, *, training: bool, format: str | None =
     if empty and (datasets is not None or empty == names):
         raise FramedexError(" ".join(_why_empty(index, name, splits[name]) for name in empty))
     for name in empty:
-        _warn(f"{_why_empty(index, name, splits[name])} It is left out.")
+        warn(f"{_why_empty(index, name, splits[name])} It is left out.")
         del sequences[name]
     if exclude is not None:
         _leave_out(index, sequences, exclude)
@@ -95,12 +91,11 @@ def _of_format(index: Index, names: list[str], format: str, all_needed: bool) ->
 
 
 def _as_list(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
+    return list(dict.fromkeys(as_names(names)))
 
 
 def _checked_weights(weights: Mapping[str, float]) -> dict[str, float]:
-    if not all(0 <= weight < math.inf for weight in weights.values()) or not any(weights.values()):
-        raise ValueError(f"dataset weights must be finite, not negative and not all zero, got {dict(weights)}")
+    check_weights("datasets", weights)
     return {name: float(weight) for name, weight in weights.items() if weight}
 
 
@@ -144,7 +139,7 @@ def _in_split(index: Index, dataset: str, wanted: list[str] | None, training: bo
 
 def _warn_without_lists(index: Index, dataset: str) -> None:
     if len(index.table("problems", dataset).filter(kind="no_split_lists").collect()):
-        _warn(
+        warn(
             f"{dataset} has no split lists, so its test videos may be trained on. "
             'Build it with --list test=FILE, or pass split="all" to accept that.'
         )
@@ -164,7 +159,7 @@ def _leave_out(
         if not matches and isinstance(entries, str) and names == [entries]:
             raise FramedexError(f"exclude: {entries!r} is neither a file nor a sequence. Check the path.")
         if names and not matches:
-            _warn(f"exclude leaves nothing out: no sequence has a name such as {names[0]!r}.")
+            warn(f"exclude leaves nothing out: no sequence has a name such as {names[0]!r}.")
 
 
 def _listed(entries: Names | Path) -> list[str]:
@@ -177,10 +172,3 @@ def _why_empty(index: Index, dataset: str, wanted: list[str] | None) -> str:
     chosen = "outside val and test" if wanted is None else f"in {' or '.join(wanted) or 'an empty list of splits'}"
     known = ", ".join([*_split_names(index, dataset), "all"])
     return f"{dataset} has no sequence {chosen}; give it a split from: {known}."
-
-
-def _warn(message: str) -> None:
-    """Points at the user's line, however deep in the package this is."""
-    package = str(Path(__file__).parent)
-    inside = takewhile(lambda frame: frame.filename.startswith(package), inspect.stack(0))
-    warnings.warn(message, stacklevel=len(list(inside)) + 1)

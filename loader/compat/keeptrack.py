@@ -3,6 +3,7 @@
 import torch
 
 from loader.batching import Batch
+from loader.compat.boxes import xywh
 
 
 def keeptrack_keys(batch: Batch) -> Batch:
@@ -10,15 +11,11 @@ def keeptrack_keys(batch: Batch) -> Batch:
 
     `img` is the crop of the search area. The two boxes are x, y, w, h in the whole frame's pixels.
     """
-    search_areas, boxes = (
-        torch.cat([corners[..., :2], corners[..., 2:] - corners[..., :2]], dim=-1)
-        for corners in (batch["search_areas"], batch["frame_boxes"])
-    )
     per_frame = {
         "img": torch.cat([batch["reference_images"], batch["target_images"]], dim=1),
-        "bbox": boxes,
+        "bbox": xywh(batch["frame_boxes"]),
         "index": batch["frames"],
-        "search_area_box": search_areas,
+        "search_area_box": xywh(batch["search_areas"]),
         "target_anno_coord": batch["annotation_coords"],
         "target_candidate_scores": batch["candidate_scores"],
         "target_candidate_coords": batch["candidate_coords"],

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from loader.batching import Batch
+from loader.compat.boxes import xywh
 from loader.compat.keeptrack import keeptrack_keys
 
 _CLIP_FLAGS = {"is_frame": "valid_image", "valid": "valid_anno", "visible": "visible", "visible_ratio": "visible_ratio"}
@@ -20,7 +21,7 @@ def pytracking(batch: Batch) -> dict[str, Any]:
         return keeptrack_keys(batch)
     result = _labels(batch)
     for role, name in (("reference", "train"), ("target", "test")):
-        boxes = _xywh(batch[f"{role}_boxes"]).transpose(0, 1)
+        boxes = xywh(batch[f"{role}_boxes"]).transpose(0, 1)
         result[f"{name}_images"] = _frames_first(batch[f"{role}_images"])
         result[f"{name}_anno"] = _by_object(boxes, batch, role) if "object_ids" in batch else boxes.contiguous()
         if f"{role}_masks" in batch:
@@ -37,7 +38,7 @@ def ostrack(batch: Batch) -> dict[str, Any]:
     result = _labels(batch)
     for role, name in (("reference", "template"), ("target", "search")):
         height, width = batch[f"{role}_images"].shape[-2:]
-        x, y, w, h = _xywh(batch[f"{role}_boxes"]).unbind(-1)
+        x, y, w, h = xywh(batch[f"{role}_boxes"]).unbind(-1)
         result[f"{name}_images"] = _frames_first(batch[f"{role}_images"])
         result[f"{name}_anno"] = _frames_first(torch.stack([x / width, y / height, w / width, h / height], -1))
         result[f"{name}_att"] = _frames_first(batch[f"{role}_padding"])
@@ -52,10 +53,6 @@ def _labels(batch: Batch) -> dict[str, Any]:
 def _frames_first(values: Tensor) -> Tensor:
     """Contiguous, because the originals' training loops call `view` on them."""
     return values.transpose(0, 1).contiguous()
-
-
-def _xywh(boxes: Tensor) -> Tensor:
-    return torch.cat([boxes[..., :2], boxes[..., 2:] - boxes[..., :2]], -1)
 
 
 def _by_object(boxes: Tensor, batch: Batch, role: str) -> list[list[dict[int, Tensor]]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from indexer.snippets import DEFAULT_OFFSET, PARTS
-from loader.arguments import check_whole
+from loader.arguments import as_names, check_whole
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.snippets import AnnotatedFrames
 from loader.targets.steps import Normalize
@@ -26,8 +26,8 @@ def cityscapes_motion(
     come once, in order.
     """
     check_whole(1, offset=offset)
-    names = None if parts is None else (parts,) if isinstance(parts, str) else tuple(dict.fromkeys(parts))
+    names = None if parts is None else tuple(dict.fromkeys(as_names(parts)))
     if not set(names or ()) <= set(PARTS):
         raise ValueError(f"parts must name some of {', '.join(PARTS)}, got {parts!r}")
     sampler = partial(AnnotatedFrames, parts=names, offset=offset, shuffled=training)
-    return Recipe(sampler, annotated_frame, (Normalize(),) * normalize, training=training)
+    return Recipe(sampler, annotated_frame, (Normalize(),) * normalize, training=training, format="cityscapes")

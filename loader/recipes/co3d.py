@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from indexer.readers.co3d.lists import Entry, as_entry
-from loader.arguments import check_number, check_share, check_whole
+from loader.arguments import Names, as_names, check_number, check_share, check_whole
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.co3d import Co3dFrames, Listing
 from loader.samplers.co3d_choice import Filters
-from loader.selection import Names
 from loader.views.co3d import Co3dItems
 from loader.views.co3d_records import Sources
 
@@ -69,11 +68,11 @@ def co3d(
     filters = Filters(
         sort_frames=sort_frames,
         remove_empty_masks=remove_empty_masks,
-        subsets=None if subsets is None else _names(subsets),
+        subsets=None if subsets is None else as_names(subsets),
         subset_list=str(subset_list.absolute()) if isinstance(subset_list, Path) else subset_list,
-        limit_category_to=_names(limit_category_to),
-        pick_sequence=_names(pick_sequence),
-        exclude_sequence=_names(exclude_sequence),
+        limit_category_to=as_names(limit_category_to),
+        pick_sequence=as_names(pick_sequence),
+        exclude_sequence=as_names(exclude_sequence),
         limit_sequences_to=limit_sequences_to,
         n_frames_per_sequence=n_frames_per_sequence,
         limit_to=limit_to,
@@ -102,10 +101,6 @@ def co3d(
 def recipe_of(view: Co3dItems, shuffle: bool = False, views: int | None = None) -> Recipe:
     sampler = partial(Co3dFrames, listing=view.sources.listing, shuffle=shuffle, views=views)
     return Recipe(sampler, view, training=False, checks=(view.sources.prepare,), format="co3d", filters_frames=True)
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def _entries(frames: Frames) -> list[Entry]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypedDict, get_args
 
-from loader.arguments import check_number, check_share, pixel_pair
+from loader.arguments import check_number, check_share, number_pair, whole_pair
 from loader.catalog import Catalog
 from loader.plan import Sampler
 from loader.recipes.negatives import negative_rule
@@ -95,16 +95,18 @@ def cropping(
     if chosen["negatives"]:
         rule = negative_rule(chosen["nearest_tracks"], chosen["exclude_own_dataset"], chosen["exclude_own_video"])
         sampler = partial(NegativeTargets, sampler=sampler, share=chosen["negatives"], rule=rule)
-    pad_to = None if chosen["pad_to"] is None else pixel_pair("pad_to", chosen["pad_to"])
+    pad_to = None if chosen["pad_to"] is None else whole_pair("pad_to", chosen["pad_to"])
     view: View = Crops(_framings(chosen), _augmentation(chosen), chosen["masks"], chosen["exact"], pad_to)
     if chosen["transform"] is not None:
+        if not callable(chosen["transform"]):
+            raise TypeError(f"transform must be a function from a sample to a sample, got {chosen['transform']!r}")
         view = Transformed(view, chosen["transform"])
     steps = [Normalize(), after_normalize] if chosen["normalize"] else []
     if chosen["feature_size"] is not None:
         if chosen["crop"] is None and pad_to is None:
             raise ValueError("maps over whole frames would change with the batch, so feature_size needs pad_to")
         check_number(0, exclusive=True, sigma=chosen["sigma"])
-        steps.append(CentreMaps(pixel_pair("feature_size", chosen["feature_size"]), chosen["sigma"]))
+        steps.append(CentreMaps(whole_pair("feature_size", chosen["feature_size"]), chosen["sigma"]))
     return Recipe(
         sampler,
         view,
@@ -125,11 +127,10 @@ def _framings(chosen: dict[str, Any]) -> dict[str, Framing] | None:
 
 def _framing(role: str, chosen: dict[str, Any]) -> Framing:
     size, factor, shift, scale = (chosen[f"{role}_{name}"] for name in ("size", "factor", "shift", "scale"))
-    shift_x, shift_y = shift if isinstance(shift, tuple | list) else (shift, shift)
     check_number(0, exclusive=True, **{f"{role}_factor": factor})
-    check_number(0, exclusive=False, **{f"{role}_shift": min(shift_x, shift_y), f"{role}_scale": scale})
-    size = pixel_pair(f"{role}_size", size)
-    return Framing(size, factor, (shift_x, shift_y), scale, chosen["crop"], chosen["max_shrink"])
+    check_number(0, exclusive=False, **{f"{role}_scale": scale})
+    size, shift = whole_pair(f"{role}_size", size), number_pair(f"{role}_shift", shift)
+    return Framing(size, factor, shift, scale, chosen["crop"], chosen["max_shrink"])
 
 
 def _augmentation(chosen: dict[str, Any]) -> Augmentation:

@@ -6,7 +6,7 @@
 
 from functools import partial
 
-from loader.arguments import check_number, check_share, check_whole
+from loader.arguments import check_number, check_share, check_whole, number_pair
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.images import Images
 from loader.targets.steps import Normalize
@@ -61,11 +61,10 @@ def moco_v2(
 ) -> Recipe:
     """`views` (B, views, 3, size, size) from one decode: crop, colour jitter, grey, Gaussian blur and flip."""
     check_share(p_grey=p_grey, p_blur=p_blur)
-    check_number(0, exclusive=True, blur_sigma=min(blur_sigma))
     if blur_taps < 1 or blur_taps % 2 != 1:
         raise ValueError(f"blur_taps must be odd and positive, got {blur_taps!r}")
     jitter = _jitter(p_jitter, brightness, contrast, saturation, hue)
-    colours = jitter, Grey(p_grey), Blur(p_blur, blur_sigma, blur_taps)
+    colours = jitter, Grey(p_grey), Blur(p_blur, number_pair("blur_sigma", blur_sigma, positive=True), blur_taps)
     return _recipe(ImageCrops(_random_crop(min_area, aspect), size, exact, p_flip, colours, views), normalize)
 
 
@@ -86,6 +85,7 @@ def imagenet_train(
 @named
 def imagenet_eval(*, size: int = 224, short_edge: int = 256, exact: bool = True, normalize: bool = True) -> Recipe:
     """`images` and `labels`, once and in order: the centre of the image scaled to `short_edge`."""
+    check_whole(1, size=size)
     check_whole(size, short_edge=short_edge)
     return _recipe(ImageCrops(CentreCrop(short_edge), size, exact), normalize, training=False)
 
@@ -99,8 +99,7 @@ def _recipe(view: ImageCrops, normalize: bool, training: bool = True) -> Recipe:
 
 def _random_crop(min_area: float, aspect: tuple[float, float]) -> RandomCrop:
     check_share(min_area=min_area)
-    check_number(0, exclusive=True, aspect=min(aspect))
-    return RandomCrop(min_area, aspect)
+    return RandomCrop(min_area, number_pair("aspect", aspect, positive=True))
 
 
 def _jitter(p_jitter: float, brightness: float, contrast: float, saturation: float, hue: float) -> Jitter:

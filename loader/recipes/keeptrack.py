@@ -1,12 +1,11 @@
 """KeepTrack (Mayer et al., 2021)."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from types import MappingProxyType
 
 from indexer.schema import FRAME_STATES, SUBSEQ_STATES
-from loader.arguments import check_share, check_whole
+from loader.arguments import as_names, check_share, check_weights, check_whole
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.candidates import CandidateFrames, Mode
 from loader.targets.steps import Normalize
@@ -44,11 +43,10 @@ def keeptrack(
 
 def _weights(option: str, states: States, known: tuple[str, ...]) -> Mapping[str, float | None]:
     """In the order of `known`, so that the samples do not depend on how the states were written."""
-    names = known if states is None else [states] if isinstance(states, str) else list(states)
+    names = known if states is None else as_names(states)
     if not names or not set(names) <= set(known):
         raise ValueError(f"{option} must name some of {', '.join(known)}, got {states!r}")
     if not isinstance(states, Mapping):
         return {state: None for state in known if state in names}
-    if not all(0 <= weight < math.inf for weight in states.values()) or not any(states.values()):
-        raise ValueError(f"the weights of {option} must be finite, not negative and not all zero, got {states!r}")
+    check_weights(option, states)
     return {state: states[state] for state in known if states.get(state)}

@@ -7,7 +7,7 @@
 from functools import partial
 from typing import Any, Literal, Unpack
 
-from loader.arguments import check_share, check_whole
+from loader.arguments import check_share, check_whole, whole_pair
 from loader.recipes.cropping import CropOptions, cropping
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.clips import Clips
@@ -147,10 +147,8 @@ def tamos(
     `max_gap` is one number, or (for single-object data, for multi-object data). `use_gap` starts the targets'
     range three quarters of that later.
     """
-    single, multiple = max_gap if isinstance(max_gap, tuple | list) else (max_gap, max_gap)
-    check_whole(1, references=references, targets=targets, max_gap=single, max_objects=max_objects)
-    check_whole(1, max_gap=multiple)
-    choice: dict[str, Any] = {"references": references, "targets": targets, "max_gap": (single, multiple)}
+    check_whole(1, references=references, targets=targets, max_objects=max_objects)
+    choice: dict[str, Any] = {"references": references, "targets": targets, "max_gap": whole_pair("max_gap", max_gap)}
     return cropping(partial(SeveralObjects, use_gap=use_gap, max_objects=max_objects, **choice), _TAMOS, options)
 
 

@@ -1,7 +1,7 @@
 """What a recipe is made of."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, KeysView, ValuesView
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, ParamSpec
@@ -44,15 +44,24 @@ def named(make: Callable[Options, Recipe]) -> Callable[Options, Recipe]:
 
     @wraps(make)
     def make_named(*args: Options.args, **kwargs: Options.kwargs) -> Recipe:
-        kwargs.update({name: value.item() for name, value in kwargs.items() if isinstance(value, np.generic)})
-        recipe, signature = make(*args, **kwargs), inspect.signature(make)
+        positional, keywords = list(map(_settled, args)), {name: _settled(value) for name, value in kwargs.items()}
+        recipe, signature = make(*positional, **keywords), inspect.signature(make)
         defaults = {name: parameter.default for name, parameter in signature.parameters.items()} | recipe.options
-        given = dict(zip(signature.parameters, args, strict=False)) | kwargs
+        given = dict(zip(signature.parameters, positional, strict=False)) | keywords
         # Defaults stay out, so that a saved state still loads after a recipe has gained an option.
         changed = {name: value for name, value in given.items() if not _is_same(value, defaults.get(name))}
         return replace(recipe, name=make.__name__, options=changed)
 
     return make_named
+
+
+def _settled(value: Any) -> Any:
+    """An argument in a form that can be saved and sent to a worker, and that is the same in every process."""
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    if isinstance(value, Iterator | KeysView | ValuesView):
+        return list(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_same(value: Any, default: Any) -> bool:

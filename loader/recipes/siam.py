@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from loader.arguments import check_share, check_whole, pixel_pair, pixel_range
+from loader.arguments import as_names, check_share, check_whole, pixel_range, whole_pair
 from loader.recipes.negatives import negative_rule
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.hard_examples import check_mined
@@ -69,7 +69,7 @@ def siam_rcnn(
         p_blur=p_blur,
         blur_width=pixel_range("blur_width", blur_width),
         p_grey=p_grey,
-        pad_to=None if pad_to is None else pixel_pair("pad_to", pad_to),
+        pad_to=None if pad_to is None else whole_pair("pad_to", pad_to),
     )
     recipe = Recipe(RandomPairs, view, (AnchorFields(labelling), *[Normalize()] * normalize))
     if not hard_examples:
@@ -98,7 +98,7 @@ def siam_rcnn_eval(
     check_whole(1, num_shards=num_shards)
     if shard not in range(num_shards):
         raise ValueError(f"shard must be from 0 to {num_shards - 1}, got {shard!r}")
-    names = None if objects is None else [objects] if isinstance(objects, str) else list(objects)
+    names = None if objects is None else as_names(objects)
     sampler = partial(EvaluationPairs, objects=names, shard=shard, num_shards=num_shards)
-    view = NamedPairs(pad_to=None if pad_to is None else pixel_pair("pad_to", pad_to))
+    view = NamedPairs(pad_to=None if pad_to is None else whole_pair("pad_to", pad_to))
     return Recipe(sampler, view, (Normalize(),) * normalize, training=False)

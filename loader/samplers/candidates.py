@@ -10,6 +10,7 @@ from indexer import FramedexError
 from indexer.schema import FRAME_STATES, SUBSEQ_STATES, Slot
 from loader.catalog import Catalog
 from loader.draws import Draws
+from loader.funnels import LOOSEN
 from loader.plan import Plan
 
 STATES = (*FRAME_STATES, *SUBSEQ_STATES)
@@ -111,10 +112,7 @@ def _pools(catalog: Catalog, dataset: np.ndarray, usable: np.ndarray) -> list[tu
         return [(name, catalog.weights[number], dataset == number) for number, name in enumerate(catalog.datasets)]
     names = {number: catalog.datasets[number] for number in np.unique(dataset).tolist()}
     if empty := [name for number, name in names.items() if not usable[dataset == number].any()]:
-        raise FramedexError(
-            f"Every frame with candidates in {', '.join(empty)} is {_FILTERS}. "
-            "Loosen the choice, or leave the dataset out of `datasets`."
-        )
+        raise FramedexError(f"Every frame with candidates in {', '.join(empty)} is {_FILTERS}. {LOOSEN}")
     return [(", ".join(names.values()), 1.0, np.ones(len(dataset), bool))]
 
 

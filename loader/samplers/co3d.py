@@ -11,10 +11,10 @@ from indexer import FramedexError
 from indexer.readers.co3d.lists import Entry
 from loader.catalog import Catalog
 from loader.draws import Draws
-from loader.plan import NONE, Plan
+from loader.plan import Plan
 from loader.samplers.co3d_choice import Filters, choose
 from loader.samplers.co3d_lists import Subsets, among, locate, stored_batches
-from loader.samplers.passes import Passes
+from loader.samplers.passes import InOrder, Passes
 
 
 class Items(NamedTuple):
@@ -78,7 +78,7 @@ class Co3dFrames:
         if self._views > 1:
             self._keep_long_sequences()
         self.length = len(self._rows)
-        self._passes = Passes(np.arange(self.length)) if shuffle else None
+        self._passes = (Passes if shuffle else InOrder)(np.arange(self.length))
         self.batch_bounds = None if self._batch is None else np.flatnonzero(np.diff(self._batch, prepend=-1, append=-1))
 
     def _keep_long_sequences(self) -> None:
@@ -89,11 +89,12 @@ class Co3dFrames:
             raise FramedexError(f"views={self._views}, but no sequence has over {self._counts.max()} chosen frames.")
 
     def plan(self, draws: Draws) -> Plan:
-        item = draws.samples if self._passes is None else self._passes.draw(draws)
+        item = self._passes.draw(draws)
         rows = self._with_others(self._rows[item], draws) if self._views > 1 else self._rows[item, None]
-        sequence = self._sequences.owning(rows)
-        extras = {} if self._batch is None else {"eval_batch": self._batch[item]}
-        return Plan(0, sequence, np.full(rows.shape, NONE), rows - self._sequences.first_row[sequence], extras)
+        plan = Plan.of_rows(self._sequences, rows)
+        if self._batch is not None:
+            plan.extras["eval_batch"] = self._batch[item]
+        return plan
 
     def _with_others(self, first: np.ndarray, draws: Draws) -> np.ndarray:
         sequence = self._sequences.owning(first)

@@ -10,7 +10,8 @@ import polars as pl
 
 from indexer import FramedexError
 from loader.catalog import Catalog
-from loader.samplers.co3d_lists import Subsets, in_splits, subsets_of
+from loader.samplers.co3d_lists import Subsets, subsets_of
+from loader.samplers.frames import Conditions, chosen_and_on_disk, meeting
 from loader.selection import passing
 
 
@@ -40,7 +41,7 @@ def choose(catalog: Catalog, filters: Filters) -> tuple[np.ndarray, Subsets]:
         conditions["no mask mass above 1 (remove_empty_masks)"] = _column(catalog, pl.col("mask_mass") > 1)
     if filters.subsets is not None:
         conditions["outside `subsets`"] = subsets.code >= 0
-    kept = _meeting(catalog, conditions)
+    kept = meeting(catalog, conditions)
 
     # As in PyTorch3D, a sequence of empty masks counts towards `limit_sequences_to` unless there are `subsets`.
     counted = np.logical_and.reduce(list(usable.values())) if filters.subsets is None else kept
@@ -58,13 +59,9 @@ def _column(catalog: Catalog, values: pl.Expr) -> np.ndarray:
     return catalog.table("co3d_frames").select(values.fill_null(strategy="zero")).collect().to_series().to_numpy()
 
 
-def _usable(catalog: Catalog) -> dict[str, np.ndarray]:
-    """The loader's own choice, as {fault: the frames without it}."""
-    chosen = np.repeat(catalog.sequences.chosen, catalog.sequences.num_frames)
-    usable = {
-        "outside the split, or excluded": chosen & in_splits(catalog),
-        "missing from the disk": catalog.frames.table.whole("exists"),
-    }
+def _usable(catalog: Catalog) -> Conditions:
+    """The loader's own choice, before the recipe's."""
+    usable = chosen_and_on_disk(catalog)
     if (where := catalog.selection.where) is not None:
         keys = ["dataset", "sequence"]
         frames = pl.concat(
@@ -74,21 +71,6 @@ def _usable(catalog: Catalog) -> dict[str, np.ndarray]:
             frames = frames.join(sequences, on=keys, how="left", maintain_order="left")
         usable["`where` is not true"] = passing(frames, where, "frame")
     return usable
-
-
-def _meeting(catalog: Catalog, conditions: dict[str, np.ndarray]) -> np.ndarray:
-    """The frames that meet them all. A dataset without any is an error that counts those lost to each."""
-    kept = np.logical_and.reduce(list(conditions.values()))
-    dataset = np.repeat(catalog.sequences.dataset, catalog.sequences.num_frames)
-    for number, name in enumerate(catalog.datasets):
-        left = dataset == number
-        if not kept[left].any():
-            lines = [f"{name} has no frame that this recipe can use. Of its {left.sum()} frames:"]
-            for fault, passes in conditions.items():
-                lines.append(f"  {(left & ~passes).sum()} removed: {fault}")
-                left &= passes
-            raise FramedexError("\n".join([*lines, "Loosen the choice, or leave the dataset out of `datasets`."]))
-    return kept
 
 
 def _chosen_sequences(catalog: Catalog, filters: Filters, has_frames: np.ndarray) -> np.ndarray:

@@ -55,6 +55,10 @@ class MinedItems:
                 f"Run `framedex mine {catalog.index.path}` with that split."
             )
 
+    def frame_rows(self, items: np.ndarray | int) -> np.ndarray:
+        catalog = self._catalog
+        return catalog.sequences.first_row[catalog.tracks.sequence[self.track[items]]] + self.frame[items]
+
     def positives(self, track: int, count: int, key: int) -> np.ndarray:
         """Up to `count` different items of the track."""
         return _some(self._allowed.of(track), count, key)

@@ -3,13 +3,12 @@
 import numpy as np
 import polars as pl
 
-from indexer import FramedexError
 from indexer.schema import Slot
 from loader.catalog import Catalog
 from loader.draws import Draws
 from loader.plan import NONE, Plan
-from loader.samplers.co3d_lists import in_splits
-from loader.samplers.passes import MixedPasses, Passes
+from loader.samplers.frames import Conditions, chosen_and_on_disk, meeting
+from loader.samplers.passes import InOrder, shuffled_passes
 from loader.samplers.visible import VisibleFrames
 
 
@@ -18,31 +17,24 @@ class Images:
 
     def __init__(self, catalog: Catalog, *, shuffle: bool) -> None:
         self._sequences, self._labels = catalog.sequences, _labels(catalog)
-        self._rows = _usable_rows(catalog)
-        first_sequences = np.searchsorted(self._sequences.dataset, np.arange(1, len(catalog.datasets)))
-        by_dataset = np.split(self._rows, np.searchsorted(self._rows, self._sequences.first_row[first_sequences]))
-        for name, rows in zip(catalog.datasets, by_dataset, strict=True):
-            if not len(rows):
-                cause = "a box that passes `where`" if catalog.is_filtered else "its file on disk"
-                raise FramedexError(f"No chosen frame of {name} has {cause}. Loosen the choice, or leave {name} out.")
-        self._passes: Passes | MixedPasses | None = None
-        if shuffle:
-            self._passes = Passes(self._rows) if catalog.weights is None else MixedPasses(by_dataset, catalog.weights)
-        self.length = len(self._rows)
+        kept = meeting(catalog, _conditions(catalog))
+        rows = np.flatnonzero(kept).astype(np.uint32 if len(kept) < 2**32 else np.int64)
+        dataset = np.repeat(self._sequences.dataset, self._sequences.num_frames)[kept]
+        self._passes = shuffled_passes(rows, dataset, catalog.weights) if shuffle else InOrder(rows)
+        self.length = len(rows)
 
     def plan(self, draws: Draws) -> Plan:
-        row = (self._rows[draws.samples] if self._passes is None else self._passes.draw(draws))[:, None]
-        sequence = np.searchsorted(self._sequences.first_row, row, side="right") - 1
-        frame = row - self._sequences.first_row[sequence]
-        return Plan(0, sequence, np.full_like(frame, NONE), frame, {"label": self._labels[sequence[:, 0]]})
+        plan = Plan.of_rows(self._sequences, self._passes.draw(draws)[:, None])
+        plan.extras["label"] = self._labels[plan.sequence[:, 0]]
+        return plan
 
 
-def _usable_rows(catalog: Catalog) -> np.ndarray:
-    usable = catalog.frames.table.whole("exists") & np.repeat(catalog.sequences.chosen, catalog.sequences.num_frames)
-    rows = np.flatnonzero(usable & in_splits(catalog))
+def _conditions(catalog: Catalog) -> Conditions:
+    conditions = chosen_and_on_disk(catalog)
     if catalog.is_filtered:
-        rows = rows[VisibleFrames.of_sequences(catalog, catalog.drawable(Slot.PRESENT)).members.holds(rows)]
-    return rows.astype(np.uint32) if len(usable) < 2**32 else rows
+        shown = VisibleFrames.of_sequences(catalog, catalog.drawable(Slot.PRESENT)).members
+        conditions["no present box passes `where`"] = shown.holds(np.arange(len(catalog.frames.table)))
+    return conditions
 
 
 def _labels(catalog: Catalog) -> np.ndarray:

@@ -9,7 +9,7 @@ from indexer.schema import Slot
 from loader.catalog import Catalog
 from loader.draws import Draws
 from loader.plan import Plan
-from loader.samplers.passes import MixedPasses, Passes
+from loader.samplers.passes import MixedPasses, Passes, shuffled_passes
 
 
 class RandomPairs:
@@ -48,7 +48,7 @@ class RandomPairs:
 def _sequence_passes(catalog: Catalog, sequences: np.ndarray) -> Passes | MixedPasses:
     dataset = catalog.sequences.dataset[sequences]
     if catalog.weights is not None:
-        return MixedPasses([sequences[dataset == number] for number in range(len(catalog.datasets))], catalog.weights)
+        return shuffled_passes(sequences, dataset, catalog.weights)
     # The original repeats the smaller datasets so that these two do not drown them.
     formats, repeats = np.array(catalog.formats), np.ones(len(catalog.formats), np.int64)
     if "youtube-bb" in catalog.formats:

@@ -1,10 +1,20 @@
-"""Shuffled passes without state: any sample's item follows from its number alone."""
+"""Passes over items without state: any sample's item follows from its number alone."""
 
 import numpy as np
 
 from loader.draws import Draws, hashed
 
 _BLOCK = 64
+
+
+class InOrder:
+    """Goes through `items` once, as they are."""
+
+    def __init__(self, items: np.ndarray) -> None:
+        self._items = items
+
+    def draw(self, draws: Draws) -> np.ndarray:
+        return self._items[draws.samples]
 
 
 class Passes:
@@ -81,3 +91,10 @@ class MixedPasses:
             groups[mine], positions[mine] = number, before[mine]
             turn = turn - before
         return groups, positions
+
+
+def shuffled_passes(items: np.ndarray, dataset: np.ndarray, weights: np.ndarray | None) -> Passes | MixedPasses:
+    """Over all `items` together, or with the user's `weights`, over those of each `dataset`."""
+    if weights is None:
+        return Passes(items)
+    return MixedPasses([items[dataset == number] for number in range(len(weights))], weights)

@@ -1,7 +1,5 @@
 """TaMOs's choice: frames of one sequence, where every target shows an object that a reference shows."""
 
-import operator
-
 import numpy as np
 
 from indexer import FramedexError
@@ -46,7 +44,7 @@ class SeveralObjects:
                 f"max_objects must be at least references + targets = {references + targets}, got {max_objects}: "
                 f"in {catalog.datasets[crowded[0]]}, each frame's window may follow another object"
             )
-        single, multiple = map(operator.index, max_gap)  # A narrow NumPy integer would overflow below.
+        single, multiple = max_gap
         gap, stride = np.where(np.isin(sequences.dataset, crowded), multiple, single), _strides(catalog)
         self._gap, self._step = gap // stride, np.maximum(GAP_STEP // stride, 1)
         self._lead = 1 + use_gap * (3 * gap // 4 // stride)  # From the base to the first possible target.

@@ -1,17 +1,16 @@
 """Passes over Cityscapes' annotated frames, with whichever of their parts the copy has."""
 
-import warnings
-
 import numpy as np
 import polars as pl
 
 from indexer import FramedexError
 from indexer.schema import Slot
 from indexer.snippets import IMAGE, PARTS, annotated_frames
+from loader.arguments import warn
 from loader.catalog import Catalog
 from loader.draws import Draws
 from loader.plan import NONE, Plan
-from loader.samplers.passes import MixedPasses, Passes
+from loader.samplers.passes import InOrder, MixedPasses, Passes, shuffled_passes
 
 _COLUMNS = {
     "instances": ("mask_path",),
@@ -20,7 +19,6 @@ _COLUMNS = {
     "intrinsics": ("focal_length", "cx", "cy"),
     "motion": ("interval", "yaw", "translation"),
 }
-_USER_LEVEL = 5  # From a function of this file up to the line that makes the loader.
 
 
 class AnnotatedFrames:
@@ -38,11 +36,11 @@ class AnnotatedFrames:
         self._extras = {column: frames[column].to_numpy() for part in self._parts for column in _COLUMNS[part]}
         self._extras["tracks"] = _instances(catalog, self._sequence)
         self._extras["parts"] = np.broadcast_to(np.array(self._parts, str), (len(frames), len(self._parts)))
-        self._passes = _passes(catalog, self._sequence) if shuffled else None
+        self._passes = _passes(catalog, self._sequence) if shuffled else InOrder(np.arange(len(frames)))
         self.length = len(frames)
 
     def plan(self, draws: Draws) -> Plan:
-        rows = draws.samples if self._passes is None else self._passes.draw(draws)
+        rows = self._passes.draw(draws)
         frame = self._frames[rows]
         sequence = np.broadcast_to(self._sequence[rows, None], frame.shape)
         extras = {name: values[rows] for name, values in self._extras.items()}
@@ -51,24 +49,20 @@ class AnnotatedFrames:
 
 def _frames(catalog: Catalog, offset: int) -> pl.DataFrame:
     """The chosen frames, with the catalog's `sequence_number`."""
-    others = [name for name, format in zip(catalog.datasets, catalog.formats, strict=True) if format != "cityscapes"]
-    if others == catalog.datasets or (others and catalog.weights is not None):
-        raise FramedexError(f"This recipe needs Cityscapes, and {', '.join(others)} is not. Choose other `datasets`.")
     chosen, tables = catalog.sequences.chosen, []
     if catalog.is_filtered:
         chosen = np.isin(np.arange(len(chosen)), catalog.tracks.sequence[_is_instance(catalog)])
     for number, name in enumerate(catalog.datasets):
-        if name not in others:
-            own = np.flatnonzero(catalog.sequences.dataset == number)
-            frames = annotated_frames(catalog.index, name, offset).with_columns(sequence_number=own)
-            if frames["path"].null_count() == len(frames):
-                raise FramedexError(f"{name} has no images. Download {IMAGE.downloads(frames)}, and build it again.")
-            if not chosen[own].any():
-                raise FramedexError(
-                    f"{name} has no frame that is not excluded and has an instance that passes `where`. Loosen the "
-                    "choice. A flag that Cityscapes does not record is null, and needs fill_null."
-                )
-            tables.append(frames.filter(chosen[own]))
+        own = np.flatnonzero(catalog.sequences.dataset == number)
+        frames = annotated_frames(catalog.index, name, offset).with_columns(sequence_number=own)
+        if frames["path"].null_count() == len(frames):
+            raise FramedexError(f"{name} has no images. Download {IMAGE.downloads(frames)}, and build it again.")
+        if not chosen[own].any():
+            raise FramedexError(
+                f"{name} has no frame that is not excluded and has an instance that passes `where`. Loosen the "
+                "choice. A flag that Cityscapes does not record is null, and needs fill_null."
+            )
+        tables.append(frames.filter(chosen[own]))
     return pl.concat(tables)
 
 
@@ -76,8 +70,7 @@ def _available(frames: pl.DataFrame) -> tuple[str, ...]:
     absent = {name: part for name, part in PARTS.items() if frames.filter(part.is_there).is_empty()}
     if absent:
         names = ", ".join(f"{name} ({part.downloads(frames)})" for name, part in absent.items())
-        message = f"Left out, because this copy lacks them: {names}. Name the others in parts= to accept that."
-        warnings.warn(message, stacklevel=_USER_LEVEL)
+        warn(f"Left out, because this copy lacks them: {names}. Name the others in parts= to accept that.")
     return tuple(name for name in PARTS if name not in absent)
 
 
@@ -90,7 +83,7 @@ def _complete(frames: pl.DataFrame, parts: tuple[str, ...]) -> pl.DataFrame:
             raise FramedexError(f"No chosen frame has its {name}. {remedy}.")
         if len(lacking):
             count = f"{len(lacking)} of {len(frames)} frames, such as {lacking['sequence'][0]},"
-            warnings.warn(f"{count} have no {name} and are left out. {remedy}.", stacklevel=_USER_LEVEL)
+            warn(f"{count} have no {name} and are left out. {remedy}.")
         frames = frames.filter(part.is_there)
     return frames
 
@@ -108,9 +101,8 @@ def _instances(catalog: Catalog, sequence: np.ndarray) -> np.ndarray:
 
 
 def _passes(catalog: Catalog, sequence: np.ndarray) -> Passes | MixedPasses:
-    if catalog.weights is None:
-        return Passes(np.arange(len(sequence)))
-    groups = [np.flatnonzero(catalog.sequences.dataset[sequence] == each) for each in range(len(catalog.datasets))]
-    if empty := [name for name, group in zip(catalog.datasets, groups, strict=True) if not len(group)]:
+    dataset = catalog.sequences.dataset[sequence]
+    empty = [name for number, name in enumerate(catalog.datasets) if number not in dataset]
+    if empty and catalog.weights is not None:
         raise FramedexError(f"No frame of {', '.join(empty)} has all the parts. Name fewer in parts=, or leave it out.")
-    return MixedPasses(groups, catalog.weights)
+    return shuffled_passes(np.arange(len(sequence)), dataset, catalog.weights)

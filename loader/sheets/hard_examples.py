@@ -45,7 +45,6 @@ def _caption(item: int, kind: str, catalog: Catalog | None) -> str:
 
 def _crop(item: int, catalog: Catalog) -> np.ndarray:
     items = catalog.shared(MinedItems)
-    row = catalog.sequences.first_row[catalog.tracks.sequence[items.track[item]]] + items.frame[item]
-    frame = Image.fromarray(catalog.frames.picture(int(row)).decode())
+    frame = Image.fromarray(catalog.frames.picture(int(items.frame_rows(item))).decode())
     box = items.mined.boxes[item].tolist()
     return np.asarray(frame.transform((_SIDE, _SIDE), Image.Transform.EXTENT, box, Image.Resampling.BILINEAR))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from loader.arguments import pixel_pair
+from loader.arguments import check_number, whole_pair
 
 
 def gaussian_maps(
@@ -16,10 +16,9 @@ def gaussian_maps(
     """
     if boxes.shape[-1:] != (4,):
         raise ValueError(f"boxes must have shape (..., 4), got {tuple(boxes.shape)}")
-    if not sigma > 0:
-        raise ValueError(f"sigma must be positive, got {sigma!r}")
-    height, width = pixel_pair("image_size", image_size)
-    rows, columns = pixel_pair("feature_size", feature_size)
+    check_number(0, exclusive=True, sigma=sigma)
+    height, width = whole_pair("image_size", image_size)
+    rows, columns = whole_pair("feature_size", feature_size)
     x1, y1, x2, y2 = boxes.float().unbind(-1)
 
     def bell(centre: Tensor, cells: int) -> Tensor:

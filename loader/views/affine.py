@@ -33,6 +33,12 @@ class Affine(NamedTuple):
         return Affine(c=x, f=y)
 
     @staticmethod
+    def onto_square(box: Box, side: int) -> "Affine":
+        """Stretches the box over an output of `side` by `side` pixels."""
+        x1, y1, x2, y2 = box
+        return Affine.shift(-x1, -y1).then(Affine.scaling(side / (x2 - x1), side / (y2 - y1)))
+
+    @staticmethod
     def turn(degrees: float, x: float, y: float) -> "Affine":
         """A rotation about (x, y)."""
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))

@@ -20,13 +20,13 @@ class SearchAreas:
     exact: bool = False
 
     def __call__(self, sample: Sample) -> dict[str, Any]:
-        catalog, is_pair = sample.catalog, sample.frames[0] != sample.frames[1]
+        is_pair = sample.frames[0] != sample.frames[1]
         boxes = [sample.box(0), sample.box(1)]
         result: dict[str, Any] = {
             **sample.extras,
             "state": STATES[sample.extras["state"]],
             "supervision": "partial_sup" if is_pair else "self_sup",
-            "dataset": catalog.datasets[catalog.sequences.dataset[sample.sequences[0]]],
+            "dataset": sample.dataset_name(0),
             "sequence": sample.sequence_name(0),
             "frames": np.array(sample.frames, np.int64),
             "frame_boxes": as_boxes(boxes),
@@ -40,6 +40,5 @@ class SearchAreas:
         return result
 
     def _window(self, sample: Sample, place: int) -> Window:
-        x1, y1, x2, y2 = sample.extras["search_areas"][place].tolist()
-        to_output = Affine.shift(-x1, -y1).then(Affine.scaling(self.size / (x2 - x1), self.size / (y2 - y1)))
+        to_output = Affine.onto_square(sample.extras["search_areas"][place].tolist(), self.size)
         return Window(sample.picture(place), to_output, self.size, self.size, zeros_outside=True)

@@ -13,9 +13,10 @@ from indexer import UnreadableFile
 from indexer.media.pictures import Picture
 from indexer.parsing.geometry import decode_grey, decode_half_floats
 from loader.batching import Canvas
-from loader.views.co3d_geometry import Crop, Size, mask_box, nearest, with_context
+from loader.views.co3d_geometry import Crop, mask_box, nearest, with_context
 from loader.views.co3d_records import Sources
 from loader.views.sample import Sample
+from loader.views.windows import Size
 
 Record = dict[str, Any]
 

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from indexer.media.pictures import Region
-
-Size = tuple[int, int]  # height, width
+from loader.views.windows import Size
 
 _PROBABILITIES = np.arange(256, dtype=np.float32) / 255
 _THRESHOLD_STEP = 0.05

@@ -110,8 +110,7 @@ def _followed_boxes(sample: Sample) -> list[Box | None]:
 
 
 def _whole(sample: Sample) -> list[Window | None]:
-    pictures = [None if frame == NONE else sample.picture(place) for place, frame in enumerate(sample.frames)]
-    return [Window(each, Affine(), each.width, each.height) if each else None for each in pictures]
+    return [None if frame == NONE else Window.whole(sample.picture(place)) for place, frame in enumerate(sample.frames)]
 
 
 def _moved(window: Window | None, box: Box | None) -> Box:

@@ -43,13 +43,12 @@ class WithHardExamples:
     def _crops(self, sample: Sample, items: MinedItems, found: np.ndarray, count: int) -> Canvas:
         """Each box stretched to a square, as pooling would. Frames are read one by one, since there are many."""
         catalog, size = sample.catalog, self.crop_size
-        rows = catalog.sequences.first_row[catalog.tracks.sequence[items.track[found]]] + items.frame[found]
+        rows = items.frame_rows(found)
 
         def paint(out: np.ndarray) -> None:
             out[len(found) :] = 0
-            for row, (x1, y1, x2, y2), crop in zip(rows.tolist(), items.mined.boxes[found].tolist(), out, strict=False):
-                to_crop = Affine.shift(-x1, -y1).then(Affine.scaling(size / (x2 - x1), size / (y2 - y1)))
-                window = Window(catalog.frames.picture(row), to_crop, size, size)
+            for row, box, crop in zip(rows.tolist(), items.mined.boxes[found].tolist(), out, strict=False):
+                window = Window(catalog.frames.picture(row), Affine.onto_square(box, size), size, size)
                 Painter([window], sample.scratch).paint(window, crop)
 
         return Canvas((count, size, size, 3), paint, is_image=True)

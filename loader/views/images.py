@@ -36,7 +36,7 @@ class RandomCrop:
                 width, height = height, width
             if 0 < width <= picture.width and 0 < height <= picture.height:
                 left, top = random.randint(0, picture.width - width), random.randint(0, picture.height - height)
-                return Affine.shift(-left, -top).then(Affine.scaling(size / width, size / height))
+                return Affine.onto_square((left, top, left + width, top + height), size)
         return CentreCrop(size)(picture, size, random)
 
 

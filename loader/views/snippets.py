@@ -6,7 +6,6 @@ import numpy as np
 
 from indexer.parsing.cityscapes import CLASS_NUMBERS, decode_16_bit, depth_of
 from loader.batching import Canvas
-from loader.views.affine import Affine
 from loader.views.painter import Painter
 from loader.views.sample import Sample, as_boxes
 from loader.views.whole_frames import sizes_of
@@ -27,8 +26,7 @@ def annotated_frame(sample: Sample) -> dict[str, Any]:
 
 
 def _images(sample: Sample) -> dict[str, Any]:
-    pictures = map(sample.picture, range(len(sample.frames)))
-    windows = [Window(picture, Affine(), picture.width, picture.height) for picture in pictures]
+    windows = [Window.whole(sample.picture(place)) for place in range(len(sample.frames))]
     painter, result = Painter(windows, sample.scratch, exact=True), dict[str, Any]()
     for role, window in zip(sample.roles, windows, strict=False):
         result[f"{role}_images"] = painter.images([window], (window.height, window.width))

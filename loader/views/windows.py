@@ -28,6 +28,10 @@ class Window(NamedTuple):
     brightness: float = 1.0
     blur_width: int = 0  # of a horizontal box blur, in output pixels
 
+    @staticmethod
+    def whole(picture: Picture) -> "Window":
+        return Window(picture, Affine(), picture.width, picture.height)
+
     def region(self) -> Region:
         """The picture's pixels that the output shows, or at least the nearest one."""
         x1, y1, x2, y2 = self.to_output.inverse().box((0, 0, self.width, self.height))

@@ -69,8 +69,11 @@ def test_choosing_data(tmp_path):
     assert [batch["instance_ids"].tolist() for batch in people] == [[[24000]]] * 3
     with pytest.raises(indexer.FramedexError, match="passes `where`"):
         numbers(where=pl.col("category") == "bus")
-    with pytest.raises(indexer.FramedexError, match="needs Cityscapes"):
-        numbers(datasets="lasot")
+    for datasets in ("lasot", ["a", "lasot"], {"a": 1, "lasot": 1}):
+        with pytest.raises(indexer.FramedexError, match="needs datasets of the format cityscapes, unlike lasot"):
+            numbers(datasets=datasets)
+    (tmp_path / "lasot").rename(tmp_path / "moved")  # A dataset that the recipe cannot use is not looked at.
+    assert numbers() == [2, 19, 50, 70]
 
 
 def test_spawned_workers_give_the_same_batch(root, build):

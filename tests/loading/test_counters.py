@@ -21,6 +21,12 @@ def test_counters_add_up_what_was_read(index, small):
     assert all(value > 0 for value in vars(second).values())
 
 
+@pytest.mark.parametrize(("rank", "expected"), [(0, 4 + 2), (1, 4)])
+def test_a_short_last_batch_counts_as_its_own_size(index, rank, expected):
+    batches = loader.Loader(index, loader.recipes.siam_rcnn_eval(), batch_size=4, samples=10, rank=rank, world_size=2)
+    assert sum(len(batch["sample"]) for batch in batches) == batches.counters.samples == expected
+
+
 @pytest.mark.skipif(not shutil.which("jpegtran"), reason="needs jpegtran")
 def test_a_pack_is_opened_once_and_read_in_part(tmp_path):
     index = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-1": 20}, size=(640, 960)))

@@ -172,6 +172,19 @@ def test_a_transform_changes_each_sample_repeatably(davis):
     assert len({int(sample["noise"]) for sample in changed}) > 8
 
 
+@pytest.mark.parametrize(
+    ("added", "message"),
+    [
+        (lambda odd: {"extra": 1} if odd else {}, "only some samples of a batch have extra"),
+        (lambda odd: {"extra": torch.tensor([0.5 if odd else 1])}, "extra is float32 with 1 axes and int64"),
+    ],
+)
+def test_a_transform_whose_results_cannot_share_a_batch_is_refused(davis, added, message):
+    recipe = recipes.ostrack(transform=lambda sample: sample | added(sample["seed"] % 2))
+    with pytest.raises(ValueError, match=message):
+        list(loader.Loader(davis, recipe, batch_size=12, samples=12))
+
+
 def test_a_clip_keeps_the_last_window_through_a_gap_and_pads_with_zeros(tmp_path):
     root = write_lasot(tmp_path / "lasot", {"cat-1": 20})
     write_text(root / "cat/cat-1/groundtruth.txt", "2,2,20,16\n" * 17 + "0,0,0,0\n" * 3)
@@ -215,7 +228,13 @@ def test_masks_from_a_dataset_without_any_fail_at_once(index):
         loader.Loader(index, recipes.lwl(), samples=4, datasets="lasot")
 
 
-@pytest.mark.parametrize("options", [{"sise": 3}, {"crop": "mirror"}, {"target_size": 0}, {"p_flip": 2}, {"rule": "x"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"sise": 3}, {"crop": "mirror"}, {"target_size": 0}, {"p_flip": 2}, {"rule": "x"}),
+        *({"p_grey": None}, {"max_shrink": None}, {"target_shift": (1, 2, 3)}, {"transform": "flip"}),
+    ],
+)
 def test_wrong_options_are_named(options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         recipes.dimp(**options)

@@ -177,11 +177,29 @@ def test_video_frames_are_images_too(index):
     assert [batch["labels"].item() for batch in chosen] == [0, 1, 1]  # cat-1 is occluded there.
 
 
+def test_a_filter_that_leaves_no_frame_says_what_removed_them(index):
+    with pytest.raises(
+        indexer.FramedexError, match=r"(?s)5 removed: outside the split.*46 removed: .*where.*fill_null"
+    ):
+        loader.Loader(index, recipes.moco_v2(), datasets="lasot", where=~pl.col("truncated"))
+
+
 def test_a_split_of_single_frames_keeps_only_those(tmp_path):
     index = indexer.build(tmp_path / "index", Path(__file__).parents[1] / "data/co3d/dataset")
     listed = index.splits.filter(split="fewview_dev/train").select("sequence", "frame").collect()
     plan = loader.Loader(index, recipes.moco_v2(), split="fewview_dev/train").plan()
     assert sorted(plan.select("sequence", "frame").rows()) == sorted(listed.rows())
+
+
+def test_resuming_tells_splits_of_the_same_sequences_apart(tmp_path):
+    index = indexer.build(tmp_path / "index", Path(__file__).parents[1] / "data/co3d/dataset")
+    train, again, test = (
+        loader.Loader(index, recipes.moco_v2(), samples=4, split=f"fewview_dev/{name}")
+        for name in ("train", "train", "test")
+    )
+    again.load_state_dict(train.state_dict())
+    with pytest.raises(indexer.FramedexError, match="split or the filter"):
+        test.load_state_dict(train.state_dict())
 
 
 def test_real_images_load(real, tmp_path):

@@ -128,6 +128,20 @@ def test_resuming_refuses_changed_settings(index, change, reason):
     assert changed.epoch == 4
 
 
+def test_a_set_of_names_is_taken_in_sorted_order(index, small):
+    class Backwards(frozenset):
+        """A set's order follows the process's hash seed, so ranks may disagree on it."""
+
+        def __iter__(self):
+            return iter(sorted(super().__iter__(), reverse=True))
+
+    datasets, objects = ["got10k", "lasot"], ["cat-10__0", "dog-2__0"]
+    plans = [loader.Loader(index, small, samples=20, datasets=kind(datasets)).plan() for kind in (list, Backwards)]
+    passes = [loader.Loader(index, loader.recipes.siam_rcnn_eval(kind(objects))).plan() for kind in (list, Backwards)]
+    assert plans[0].equals(plans[1])
+    assert passes[0].equals(passes[1])
+
+
 def test_resuming_refuses_changed_tables_but_not_a_move_or_a_rebuild(tmp_path, small):
     root = write_lasot(tmp_path / "a", {"cat-1": 2})
     state = loader.Loader(indexer.build(tmp_path / "index", root), small).state_dict()
