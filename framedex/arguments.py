@@ -1,5 +1,6 @@
 """What the commands' arguments have in common."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,24 @@ Workers = Annotated[
 RayAddress = Annotated[
     str | None, typer.Option("--ray", metavar="ADDRESS", help="Work on the running Ray cluster at HOST:PORT.")
 ]
+RecipeName = Annotated[
+    str | None, typer.Option("--recipe", metavar="NAME", help="By default, one that suits the index.")
+]
+RecipeOptions = Annotated[
+    list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Set an option of the recipe.")
+]
+LoadedDatasets = Annotated[
+    list[str] | None, typer.Option("--datasets", metavar="NAME...", help="Load only these datasets.")
+]
+LoadedSplits = Annotated[
+    list[str] | None, typer.Option("--split", metavar="NAME...", help="Load only these splits or lists.")
+]
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
 
 
 def roots_from(texts: list[str] | None) -> dict[str, str]:

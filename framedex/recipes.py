@@ -12,7 +12,7 @@ from indexer import FramedexError, Index
 from loader import recipes
 from loader.recipes.recipe import Recipe
 
-_BY_FORMAT = {"co3d": "co3d", "cityscapes": "cityscapes_motion", "candidates": "keeptrack"}
+_BY_FORMAT = {"co3d": "co3d", "cityscapes": "cityscapes_motion"}
 _PREFERENCE = ("siam_rcnn", *_BY_FORMAT.values(), "imagenet_train", "moco_v2")
 
 

@@ -1,5 +1,6 @@
 """`indexer.open`."""
 
+import os
 import re
 from collections.abc import Mapping
 from html import escape
@@ -13,6 +14,10 @@ from indexer.store.generations import current_generation
 from indexer.store.manifest import read_manifest
 from indexer.store.writer import table_path
 
+# On `sequences`: the row of `frames` at which each starts.
+FIRST_ROW = pl.col("num_frames").cast(pl.Int64).cum_sum() - pl.col("num_frames")
+
+_PARQUET_END = b"PAR1"
 _MINED_TABLES = ("items", "embeddings", "neighbours")
 _TABLE_NAMES = f"The tables are: {', '.join(TABLES)}; and after mining, {', '.join(_MINED_TABLES)}."
 
@@ -100,8 +105,7 @@ class Index:
             return mined_table(self, name, dataset)
         paths = [table_path(self.generation, name, each) for each in ([dataset] if dataset else self.manifest)]
         for path in paths:
-            if not path.is_file():
-                raise FramedexError(f"{path}: this file of the index is missing. Build {path.stem} again.")
+            _require_whole(path)
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
     def sql(self, query: str) -> pl.DataFrame:
@@ -137,6 +141,20 @@ class Index:
             rows.append("".join(f"<td>{escape(cell)}</td>" for cell in (name, dataset.format, *numbers)))
         body = "".join(f"<tr>{row}</tr>" for row in rows)
         return f"<table><caption>{escape(str(self.path))}</caption>{body}</table>"
+
+
+def _require_whole(path: Path) -> None:
+    """An interrupted copy of an index leaves such files, and Polars would fail later without naming them."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - len(_PARQUET_END), 0))
+            fault = None if file.read() == _PARQUET_END else "is cut off"
+    except FileNotFoundError:
+        fault = "is missing"
+    except OSError as error:
+        fault = f"cannot be read ({error.strerror})"
+    if fault:
+        raise FramedexError(f"{path}: this file of the index {fault}. Build {path.stem} again.")
 
 
 def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None) -> Index:

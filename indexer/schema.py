@@ -124,6 +124,13 @@ FRAME_STATES, SUBSEQ_STATES = ("H", "G", "K", "J"), ("HH", "HK", "HG")
 # Tables that describe the index rather than the data, and so stay out of a dataset's content digest.
 BUILD_RECORDS = ("packed", "problems", "inputs")
 
+# Each (table, column) that names files of the dataset. The images come first.
+IMAGE_COLUMN = ("frames", "path")
+FILE_COLUMNS = (
+    IMAGE_COLUMN,
+    *((table, column) for table, schema in TABLES.items() for column in schema.names if column.endswith("_path")),
+)
+
 # A slot is one frame of one track, from its first frame to its last without gaps. That makes finding a
 # track's box in a frame an addition, and a range of frames a range of slots.
 ARRAYS: dict[str, pa.Schema] = {

@@ -95,6 +95,16 @@ def test_replacing_a_bad_file_makes_the_next_build_read_again(root, index):
     assert indexer.build(index, root).frames.collect()["exists"].all()
 
 
+def test_a_build_that_drops_recorded_faults_says_so(root, index, caplog):
+    indexer.check(index, update=True)
+    indexer.build(index, force=True)
+    assert not caplog.text
+    cut_off(root / (FRAME % 2))
+    indexer.check(index, decode=True, update=True)
+    indexer.build(index, force=True)
+    assert "Run `framedex check --update` again" in caplog.text
+
+
 def test_files_missing_at_build_time_are_named_and_long_runs_take_one_row(tmp_path):
     root = write_lasot(tmp_path / "lasot", {"cat-1": 30})
     for number in (2, *range(5, 31)):

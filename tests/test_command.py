@@ -12,7 +12,7 @@ import indexer
 from framedex import results
 from framedex.cli import main
 from indexer.readers import lasot
-from tests.datasets import write_got10k, write_lasot, write_text
+from tests.datasets import write_davis, write_got10k, write_lasot, write_text
 
 
 @dataclass
@@ -236,7 +236,7 @@ def test_users_text_stays_text(framedex, tmp_path):
 
 
 def test_ctrl_c_is_quiet_and_bugs_are_not(framedex, index, monkeypatch):
-    def fail(path):
+    def fail(path, roots):
         raise failure
 
     monkeypatch.setattr(indexer, "open", fail)
@@ -276,3 +276,15 @@ def test_a_closed_pipe_is_quiet(index):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 1
+
+
+@pytest.mark.parametrize("command", ["mine {index}", "export coco {index} {out}", "info {index} --html {out}"])
+def test_commands_that_read_images_take_a_new_root(framedex, tmp_path, command):
+    root, out = write_davis(tmp_path / "davis", {"a": [{1: (5, 5, 20, 20), 2: (30, 5, 9, 9)}] * 2}), tmp_path / "out"
+    words = command.format(index=indexer.build(tmp_path / "index", root).path, out=out).split()
+    moved = root.rename(tmp_path / "moved")
+    for flags in ((), ("--root", f"davis={moved}")):
+        done = framedex(*words, *flags)
+        said = done.err + (out.read_text() if out.exists() else "")
+        assert ("--root davis=NEW_ROOT" in said) == (not flags)
+    assert done.code == 0

@@ -16,6 +16,7 @@ from PIL import Image
 import indexer
 import loader
 from framedex.cli import main
+from indexer.exports.coco import export_coco
 from loader import recipes
 from tests.batches import assert_same, by_sample
 from tests.datasets import box_lines, write_davis, write_image, write_lasot, write_text
@@ -155,6 +156,35 @@ def test_packing_resumes_and_later_copies_only_what_changed(root, built, monkeyp
     assert loose.table("packed").collect().is_empty()
     assert_same(*(load(index, recipes.siam_rcnn_eval()) for index in (indexer.pack(loose, workers=1), loose)))
     assert len(rewritten) == 1
+
+
+def test_a_frame_that_is_mended_is_not_read_from_the_pack(root, built, caplog):
+    frame, everything = root / "cat/cat-1/img/00000002.jpg", recipes.siam_rcnn_eval()
+    expected, whole = load(built, everything), frame.read_bytes()
+    frame.write_bytes(whole[:-40])
+    indexer.pack(built)
+    indexer.check(built, decode=True, update=True)
+    assert len(indexer.open(built.path).table("packed").collect()) == 80
+    frame.write_bytes(whole)
+    indexer.check(built, update=True)
+    assert "reads loose files" in caplog.text
+    assert_same(load(indexer.open(built.path), everything), expected)
+    assert_same(load(indexer.pack(built.path), everything), expected)
+
+
+def test_a_moved_dataset_is_packed_and_then_exported_without_its_files(tmp_path, capsys):
+    root = write_davis(tmp_path / "davis", {"a": [{1: (5, 5, 20, 20)}] * 2})
+    built = indexer.build(tmp_path / "index", root)
+    export_coco(built, tmp_path / "loose.json")
+    moved = root.rename(tmp_path / "moved")
+    with pytest.raises(SystemExit, match="1"):
+        main(["pack", str(built.path)])
+    assert "--root davis=NEW_ROOT" in capsys.readouterr().err
+    with pytest.raises(SystemExit, match="0"):
+        main(["pack", str(built.path), "--root", f"davis={moved}"])
+    shutil.rmtree(moved)
+    export_coco(indexer.open(built.path), tmp_path / "packed.json")
+    assert (tmp_path / "packed.json").read_text() == (tmp_path / "loose.json").read_text()
 
 
 def test_packing_does_not_stop_a_resume(built):

@@ -12,6 +12,7 @@ import pytest
 import indexer
 import loader
 from framedex.cli import main
+from indexer.readers import lasot
 from tests.batches import assert_same, by_sample
 from tests.datasets import write_got10k, write_image, write_lasot, write_text
 
@@ -76,11 +77,45 @@ def test_a_refresh_keeps_the_options_and_notices_a_changed_list(roots, tmp_path)
     assert len(indexer.build(tmp_path / "index", roots[0]).sequences.collect()) == 2
 
 
-@pytest.mark.parametrize("file", ["boxes/lasot.parquet", "arrays/lasot/slots.arrow"])
+@pytest.mark.parametrize("file", ["boxes/lasot.parquet", "packed/lasot.parquet", "arrays/lasot/slots.arrow"])
 def test_building_mends_a_damaged_index(built, file):
     whole = (built.generation / file).read_bytes()
     (built.generation / file).write_bytes(whole[:100])
     assert (indexer.build(built.path).generation / file).read_bytes() == whole
+
+
+@pytest.mark.parametrize("file", ["tracks/lasot.parquet", "inputs/lasot.parquet", "arrays/lasot/slots.arrow"])
+def test_a_cut_off_file_of_the_index_is_named(built, file):
+    os.truncate(built.generation / file, 100)
+    with pytest.raises(indexer.FramedexError, match=f"{file}: this file of the index"):
+        indexer.check(built)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("{", "not valid JSON"), ("[]", "lacks the keys"), ("{}", "lacks the keys")]
+)
+def test_a_damaged_manifest_is_explained_in_words(roots, built, text, cause):
+    write_text(built.path / "manifest.json", text)
+    with pytest.raises(indexer.FramedexError, match=f"{cause}.*new folder") as caught:
+        indexer.build(built.path, roots)
+    assert "Error(" not in str(caught.value)
+
+
+def test_a_dataset_may_have_the_manifests_name(roots, tmp_path):
+    first = indexer.build(tmp_path / "index", f"manifest.json=lasot:{roots[0]}")
+    assert indexer.check(indexer.build(first.path, roots[1])).is_empty()
+
+
+def test_a_file_that_is_read_and_then_looked_for_is_still_watched(roots, tmp_path, monkeypatch):
+    def read_and_look(files, name, folder, read=lasot._read):
+        sequence = read(files, name, folder)
+        files.has(f"{folder}/groundtruth.txt")
+        return sequence
+
+    monkeypatch.setattr(lasot, "_read", read_and_look)
+    built = indexer.build(tmp_path / "index", roots[0], workers=1)
+    same_size_edit(roots[0])
+    assert indexer.check(built).select("kind", "path").rows() == [("stale", BOXES)]
 
 
 def test_removing_and_pruning(built, capsys):

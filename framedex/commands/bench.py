@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from framedex.arguments import IndexPath, Roots, roots_from
+from framedex.arguments import IndexPath, LoadedDatasets, LoadedSplits, RecipeName, RecipeOptions, Roots, roots_from
 from framedex.terminal import counted, show, show_table
 
 if TYPE_CHECKING:
@@ -18,12 +18,8 @@ _REPEATS_WORTH_A_NOTE = 0.1
 
 def bench(
     path: IndexPath,
-    name: Annotated[
-        str | None, typer.Option("--recipe", metavar="NAME", help="By default, one that suits the index.")
-    ] = None,
-    options: Annotated[
-        list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Set an option of the recipe.")
-    ] = None,
+    name: RecipeName = None,
+    options: RecipeOptions = None,
     workers: Annotated[
         list[int] | None,
         typer.Option(min=1, metavar="N...", help="Worker counts to try besides 1; by default 2, 4... up to the cores."),
@@ -31,10 +27,8 @@ def bench(
     seconds: Annotated[float, typer.Option(metavar="S", help="How long to time each worker count.")] = 3,
     batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Samples per batch.")] = 8,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where batches go, such as cuda.")] = "cpu",
-    datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Load only these datasets.")] = None,
-    splits: Annotated[
-        list[str] | None, typer.Option("--split", metavar="NAME...", help="Load only these splits or lists.")
-    ] = None,
+    datasets: LoadedDatasets = None,
+    splits: LoadedSplits = None,
     roots: Roots = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from framedex.arguments import IndexPath, RayAddress, Roots, Workers, roots_from
-from framedex.commands.query import Format
+from framedex.arguments import Format, IndexPath, RayAddress, Roots, Workers, roots_from
 from framedex.terminal import counted, show, tell
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from framedex.arguments import IndexPath, SeveralValuesPerFlag, Workers
+from framedex.arguments import IndexPath, Roots, SeveralValuesPerFlag, Workers, roots_from
 from framedex.terminal import counted, show, tell
 
 export = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Write an index out for other programs.")
@@ -33,6 +33,7 @@ def tfrecord(
     dataset: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which one, if the index has several Cityscapes datasets.")
     ] = None,
+    roots: Roots = None,
     workers: Workers = None,
 ) -> None:
     """Write Cityscapes as shards of tf.train.Example records."""
@@ -40,7 +41,7 @@ def tfrecord(
     from indexer.exports.tfrecord import export_tfrecord
 
     shards = export_tfrecord(
-        indexer.open(path),
+        indexer.open(path, roots=roots_from(roots)),
         out,
         subset.value,
         label_map=label_map,
@@ -65,12 +66,14 @@ def coco(
     splits: Annotated[
         list[str] | None, typer.Option("--split", metavar="NAME...", help="Only these splits or lists.")
     ] = None,
+    roots: Roots = None,
 ) -> None:
     """Write boxes and masks as COCO JSON, with video and track ids."""
     import indexer
     from indexer.exports.coco import export_coco
 
-    done = export_coco(indexer.open(path), out, sql=sql, datasets=datasets or (), splits=splits or ())
+    index = indexer.open(path, roots=roots_from(roots))
+    done = export_coco(index, out, sql=sql, datasets=datasets or (), splits=splits or ())
     images, annotations = counted(done.images, "image"), counted(done.annotations, "annotation")
     show(f"{out}: {counted(done.videos, 'video')}, {images}, {annotations}")
     option = shlex.quote(f"images={done.image_root}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from framedex.arguments import IndexPath
+from framedex.arguments import IndexPath, RecipeOptions, Roots, roots_from
 from framedex.terminal import counted, show, show_table
 
 if TYPE_CHECKING:
@@ -29,15 +29,14 @@ def info(
     recipe: Annotated[
         str | None, typer.Option(metavar="NAME", help="Add to the page what this recipe samples.")
     ] = None,
-    options: Annotated[
-        list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Set an option of the recipe.")
-    ] = None,
+    options: RecipeOptions = None,
     datasets: Annotated[
         list[str] | None, typer.Option(metavar="NAME...", help="Put only these datasets on the page.")
     ] = None,
     splits: Annotated[
         list[str] | None, typer.Option("--split", metavar="NAME...", help="Give the recipe only these splits or lists.")
     ] = None,
+    roots: Roots = None,
 ) -> None:
     """Show what an index holds."""
     if recipe is None and (options or splits):
@@ -49,7 +48,7 @@ def info(
 
     import indexer
 
-    index = indexer.open(path)
+    index = indexer.open(path, roots=roots_from(roots))
     if html is None:
         _print(index, as_json)
         return

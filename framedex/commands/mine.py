@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from framedex.arguments import IndexPath, RayAddress, Workers
+from framedex.arguments import IndexPath, RayAddress, Roots, Workers, roots_from
 from framedex.terminal import counted, show
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def mine(
         Path | None, typer.Option("--import", metavar="DIR", help="Take Siam R-CNN's precomputed data from here.")
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to embed and search, such as cuda.")] = "cpu",
+    roots: Roots = None,
     workers: Workers = None,
     ray: RayAddress = None,
 ) -> None:
@@ -46,7 +47,7 @@ def mine(
     if original is None:
         options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers, "ray": ray}
         options |= {"per_track": limit} if limit else {}
-        index = indexer.mine(path, splits=splits or (), **options)
+        index = indexer.mine(indexer.open(path, roots=roots_from(roots)), splits=splits or (), **options)
     else:
         from indexer.mining.importing import import_original
 
@@ -54,7 +55,7 @@ def mine(
             mistake = "it brings its own embeddings, and takes no --ray and one --split at most"
             raise typer.BadParameter(mistake, param_hint="--import")
         options |= {"per_track": None if limit == "all" else limit, "split": splits[0] if splits else None}
-        index = import_original(indexer.open(path), original, **options)
+        index = import_original(indexer.open(path, roots=roots_from(roots)), original, **options)
     _show_counts(index)
 
 

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from framedex.arguments import IndexPath, RayAddress, Workers
+from framedex.arguments import IndexPath, RayAddress, Roots, Workers, roots_from
 from framedex.terminal import counted, show
 
 
 def pack(
     path: IndexPath,
     datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Pack only these datasets.")] = None,
+    roots: Roots = None,
     workers: Workers = None,
     ray: RayAddress = None,
 ) -> None:
@@ -19,8 +20,9 @@ def pack(
 
     import indexer
 
-    index = indexer.pack(path, datasets=datasets or (), workers=workers, ray=ray, progress=True)
-    for name in datasets or index.datasets:
+    index = indexer.open(path, roots=roots_from(roots))
+    index = indexer.pack(index, datasets=datasets or (), workers=workers, ray=ray, progress=True)
+    for name in dict.fromkeys(datasets or index.datasets):
         rows = index.table("packed", name).select("file", "length", "head").collect()
         show(
             f"{name}: {counted(len(rows), 'file')} in {counted(rows['file'].n_unique(), 'shard')} of "

@@ -1,17 +1,10 @@
 """`framedex query`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from framedex.arguments import IndexPath
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
+from framedex.arguments import Format, IndexPath
 
 
 def query(

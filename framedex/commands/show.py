@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from framedex import terminal
-from framedex.arguments import IndexPath, Roots, roots_from
+from framedex.arguments import IndexPath, LoadedDatasets, LoadedSplits, RecipeName, RecipeOptions, Roots, roots_from
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -20,17 +20,11 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 def show(
     path: IndexPath,
-    name: Annotated[
-        str | None, typer.Option("--recipe", metavar="NAME", help="By default, one that suits the index.")
-    ] = None,
+    name: RecipeName = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The picture to write.")] = Path("sheet.png"),
-    options: Annotated[
-        list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="Set an option of the recipe.")
-    ] = None,
-    datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Load only these datasets.")] = None,
-    splits: Annotated[
-        list[str] | None, typer.Option("--split", metavar="NAME...", help="Load only these splits or lists.")
-    ] = None,
+    options: RecipeOptions = None,
+    datasets: LoadedDatasets = None,
+    splits: LoadedSplits = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="The loader's seed; 0 by default.")] = None,
     epoch: Annotated[int | None, typer.Option(min=0, metavar="N", help="By default the saved one, or 0.")] = None,
     count: Annotated[

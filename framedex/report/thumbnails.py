@@ -8,6 +8,7 @@ import polars as pl
 from PIL import Image
 
 from indexer import FramedexError, Index, UnreadableFile
+from indexer.index import FIRST_ROW
 from indexer.media.frame_store import FrameStore
 from indexer.media.pictures import Picture
 
@@ -68,9 +69,7 @@ def spread(length: int, most: int) -> np.ndarray:
 
 def _choose_frames(sequences: pl.LazyFrame, visible: pl.LazyFrame, on_disk: np.ndarray) -> pl.DataFrame:
     """The columns sequence, frame and row. Frames with a visible box are preferred, as some datasets label few."""
-    length = pl.col("num_frames").cast(pl.Int64)
-    spans = sequences.filter(length > 0).select("sequence", start=length.cum_sum() - length, stop=length.cum_sum())
-    showable = spans.collect()
+    showable = sequences.select("sequence", start=FIRST_ROW, stop=FIRST_ROW + pl.col("num_frames")).collect()
     showable = showable.filter(np.logical_or.reduceat(on_disk, showable["start"].to_numpy()))
     picked = showable[spread(len(showable), _THUMBNAILS)]
     with_boxes = visible.filter(pl.col("sequence").is_in(picked["sequence"].implode())).select("sequence", "frame")

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from indexer.building.flatten import record_table
 from indexer.errors import FramedexError, Problem
-from indexer.files import Files
+from indexer.files import Files, Input
 from indexer.parsing.candidates import candidate_rows
 from indexer.readers import Located
 from indexer.readers.candidates import scan
@@ -36,8 +36,6 @@ def attach(draft: Draft, sources: list[Located], before: Mapping[str, Dataset]) 
         name = receiver(source.name, source.options, draft.datasets)
         if name in given:
             raise FramedexError(f"{name} is given two files of candidates. Join them, or name another dataset.")
-        if source.lists and draft.datasets[name] is before.get(name):
-            raise FramedexError(f"Candidates have no split lists of their own. Build {name} with the list.")
         given[name] = source.root / source.options["file"]
         _attach(draft, name, given[name])
     for name, old in before.items():
@@ -74,7 +72,8 @@ def _attach(draft: Draft, name: str, file: Path) -> None:
     def report(sequence: str, fault: str, kind: str = "bad_candidates") -> None:
         problems.append(Problem(sequence, str(file), None, kind, "error", f"{fault}; correct the file"))
 
-    entries = scan(Files(file.parent), file.name, name)
+    files = Files(file.parent)
+    entries = scan(files, file.name, name)
     lengths = dict(scan_table(draft.folder, "sequences", name).select("sequence", "num_frames").collect().iter_rows())
     shown = scan_table(draft.folder, "boxes", name).filter("visible").group_by("sequence").agg("frame").collect()
     visible = dict(zip(shown["sequence"], shown["frame"], strict=True))
@@ -91,6 +90,7 @@ def _attach(draft: Draft, name: str, file: Path) -> None:
 
     replace_table(draft.folder, CANDIDATES, name, parts)
     _record(draft, name, problems)
+    _watch(draft, name, replace(files.inputs[-1], path=str(file)))
     attachments = {**dataset.attachments, CANDIDATES: str(file)}
     draft.datasets[name] = replace(dataset, attachments=attachments, digest=content_digest(draft.folder, name))
 
@@ -100,6 +100,13 @@ def _unknown(sequence: str, file: Path, dataset: Dataset) -> Problem:
     is_expected = dataset.options.get("splits")  # Only a part of the dataset was asked for.
     printable = sequence.encode(errors="replace").decode()
     return Problem(printable, str(file), None, "unknown_sequence", "warning" if is_expected else "error", message)
+
+
+def _watch(draft: Draft, name: str, file: Input) -> None:
+    """The file joins the dataset's inputs, in place of any earlier one, so that a change to it shows."""
+    earlier = draft.datasets[name].attachments.get(CANDIDATES)
+    kept = scan_table(draft.folder, "inputs", name).filter(pl.col("path").ne_missing(earlier)).collect()
+    replace_table(draft.folder, "inputs", name, [kept.to_arrow(), record_table("inputs", name, [file])])
 
 
 def _record(draft: Draft, name: str, problems: list[Problem]) -> None:

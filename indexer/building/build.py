@@ -9,12 +9,15 @@ from pathlib import Path
 
 import polars as pl
 
+from indexer.arguments import as_list
 from indexer.building.attaching import CANDIDATES, attach
 from indexer.building.reading import read_dataset
 from indexer.building.refreshing import is_up_to_date, recorded_source
+from indexer.checking.ledger import has_findings
 from indexer.errors import FramedexError
 from indexer.index import Index
-from indexer.packing.pack import lookup_path, shard_folder
+from indexer.packing.pack import shard_folder
+from indexer.packing.packing import set_pack_aside
 from indexer.parallel import Pool, open_pool
 from indexer.readers import Located, locate
 from indexer.source import Source
@@ -49,7 +52,7 @@ def build(
     datasets out, and `prune` then deletes the old generations. With neither and no sources, all are refreshed.
     `ray` is the HOST:PORT of a Ray cluster to read on, in place of this machine's cores.
     """
-    path, wanted, removed = Path(path), _as_list(splits), _as_list(remove)
+    path, wanted, removed = Path(path), as_list(splits), as_list(remove)
     if sources is not None:
         requests = _requested([sources] if isinstance(sources, SourceLike) else list(sources), wanted)
     elif wanted:
@@ -71,10 +74,6 @@ def build(
     index = Index(path)
     _warn_of_unused_splits(index, [source.name for source, _ in requests if source.format != CANDIDATES], wanted)
     return index
-
-
-def _as_list(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def _requested(sources: list[SourceLike], splits: list[str]) -> list[Request]:
@@ -118,14 +117,20 @@ def _read(draft: Draft, requests: list[Request], force: bool, pool: Pool, progre
         if old and not force and is_up_to_date(draft.folder, old, source, splits):
             _log.info("%s is unchanged.", source.name)
             continue
-        if old and old.root != str(source.root):
-            _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
-        if lookup_path(draft.folder, source.name).exists():
-            _log.warning("%s reads loose files until `framedex pack` has copied whatever changed.", source.name)
+        if old:
+            _warn_of_changes(draft, old, source)
+            set_pack_aside(draft, source.name)
         draft.drop(source.name)
         draft.datasets[source.name], has_read = read_dataset(source, splits, draft.folder, pool, progress), True
     attach(draft, attached, before)
     return has_read
+
+
+def _warn_of_changes(draft: Draft, old: Dataset, source: Located) -> None:
+    if old.root != str(source.root):
+        _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
+    if has_findings(draft.folder, source.name):
+        _log.warning("%s forgets the faults that a check recorded. Run `framedex check --update` again.", source.name)
 
 
 def _warn_of_unused_splits(index: Index, datasets: list[str], wanted: list[str]) -> None:

@@ -24,6 +24,11 @@ def record_table(name: str, dataset: str, records: Iterable[Any]) -> pa.Table:
     return pa.Table.from_pylist([{"dataset": dataset, **vars(record)} for record in records], TABLES[name])
 
 
+def overlaps_image(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """(n,) for boxes (n, 4) and their images' sizes (n, 2), as width and height with 0 where unknown."""
+    return ((boxes[:, 2:] > 0) & ((boxes[:, :2] < sizes) | (sizes == 0))).all(axis=1)
+
+
 class Flattened:
     """Many sequences as whole columns, so that a million stills cost no more than a few long videos."""
 
@@ -67,9 +72,8 @@ class Flattened:
         self._present = self._valid & (self._marks["absent"] != 1)
         self._visible = self._present & (self._marks["obscured"] != 1)
         self._visible_counts = np.bincount(self._box_track[self._visible], minlength=len(self._tracks))
-        self._frame_row = _starts(self._frame_counts)[self._box_sequence] + self._frame
-        size = self._sizes[self._frame_row]
-        self._in_image = ((high > 0) & ((low < size) | (size == 0))).all(axis=1)
+        frame_row = _starts(self._frame_counts)[self._box_sequence] + self._frame
+        self._in_image = overlaps_image(self._boxes, self._sizes[frame_row])
 
     def tables(self) -> dict[str, pa.Table]:
         columns = {

@@ -14,7 +14,7 @@ from indexer.building.flatten import Flattened, record_table
 from indexer.building.membership import Membership, read_user_list
 from indexer.building.refreshing import recorded_options
 from indexer.errors import FramedexError, Problem, UnreadableFile
-from indexer.files import Files
+from indexer.files import Files, Input
 from indexer.parallel import Pool
 from indexer.progress import progress_bar
 from indexer.readers import Located, root_advice
@@ -127,8 +127,12 @@ def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
 
 
 def _records(dataset: str, visits: list[Files]) -> dict[str, pa.Table]:
-    # A file that was looked for and then read needs only the second record.
-    inputs = {(id(files), seen.path, seen.kind == "folder"): seen for files in visits for seen in files.inputs}
+    inputs: dict[tuple[int, str, bool], Input] = {}
+    for files in visits:
+        for seen in files.inputs:
+            key = id(files), seen.path, seen.kind == "folder"
+            if seen.kind != "entry" or key not in inputs:  # That a file was read says more than that it is there.
+                inputs[key] = seen
     return {
         "problems": record_table("problems", dataset, (found for files in visits for found in files.problems)),
         "inputs": record_table("inputs", dataset, inputs.values()),

@@ -32,15 +32,21 @@ def recorded_source(name: str, dataset: Dataset) -> tuple[Source, list[str]]:
 
 def is_up_to_date(generation: Path, old: Dataset, source: Located, splits: list[str]) -> bool:
     asked = source.format, str(source.root), recorded_options(source, splits), version("framedex")
-    has_unrecorded_inputs = old.options.get("in_memory") or old.attachments
-    if has_unrecorded_inputs or asked != (old.format, old.root, old.options, old.built_with):
+    if old.options.get("in_memory") or asked != (old.format, old.root, old.options, old.built_with):
         return False
     try:
         for array in ARRAYS:
             MappedTable([array_path(generation, array, source.name)])
+        pq.read_metadata(table_path(generation, "packed", source.name))  # No digest covers it.
+        if not all(_is_an_input(generation, source.name, file) for file in old.attachments.values()):
+            return False
         kinds = pq.read_table(table_path(generation, "problems", source.name), columns=["kind"])["kind"].unique()
         is_whole = content_digest(generation, source.name) == old.digest
         is_settled = _PASSING_PROBLEMS.isdisjoint(kinds.to_pylist())
         return is_whole and is_settled and not changed_inputs(generation, source.name, source.root)
     except (OSError, ValueError, FramedexError):  # The index's own files are damaged, and reading mends that.
         return False
+
+
+def _is_an_input(generation: Path, dataset: str, file: str) -> bool:
+    return file in pq.read_table(table_path(generation, "inputs", dataset), columns=["path"])["path"].to_pylist()

@@ -1,12 +1,12 @@
 """`indexer.check`."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
 
+from indexer.arguments import as_index, as_list
 from indexer.building.flatten import record_table
 from indexer.building.freshness import changed_inputs
 from indexer.checking.ledger import added_earlier, rows_of_the_build
@@ -14,11 +14,14 @@ from indexer.checking.overlap import overlaps_across, overlaps_within
 from indexer.checking.recording import record
 from indexer.checking.survey import Survey
 from indexer.checking.tracks import unusable_tracks
-from indexer.errors import FramedexError, Problem
+from indexer.errors import Problem
 from indexer.index import Index
 from indexer.parallel import open_pool
-from indexer.schema import TABLES
+from indexer.roots import reopened, require_roots
+from indexer.schema import ARRAYS, TABLES
 from indexer.store.generations import next_generation
+from indexer.store.mapped import MappedTable
+from indexer.store.writer import array_path
 
 
 def check(
@@ -37,15 +40,14 @@ def check(
     another, which records the faults and keeps loaders off the bad frames; open the index again to see it.
     `ray` is the HOST:PORT of a Ray cluster to read the files on.
     """
-    index = index if isinstance(index, Index) else Index(index)
+    index = as_index(index)
     found = [pl.DataFrame(TABLES["problems"].empty_table())]
     with ExitStack() as stack:
         draft = stack.enter_context(next_generation(index.path)) if update else None
-        if draft:
-            moved = {name: root for name, root in index.roots.items() if root != Path(index.manifest[name].root)}
-            index = Index(index.path, roots=moved)
-        names = list(dict.fromkeys([datasets] if isinstance(datasets, str) else datasets)) or index.datasets
-        _require_roots(index, names)
+        index = reopened(index) if draft else index
+        names = as_list(datasets) or index.datasets
+        _require_own_files(index, names)
+        require_roots(index, names)
         pool = stack.enter_context(open_pool(workers, ray, [index.roots[name] for name in names]))
         for name in names:
             findings = Survey(index, name, decode).run(pool, progress)
@@ -61,24 +63,12 @@ def check(
     return pl.concat(found).sort(TABLES["problems"].names, nulls_last=True)
 
 
-def _require_roots(index: Index, names: list[str]) -> None:
-    """One error now, rather than one for each frame."""
-    lost = []
-    for name in names:
-        index.table("frames", name)  # Refuses an unknown name.
-        root = index.roots[name]
-        try:
-            if not root.is_dir() or not any(root.iterdir()):
-                lost.append(name)
-        except OSError as error:
-            raise FramedexError(f"{root}: the root of {name} cannot be listed ({error.strerror}). Mend that.") from None
-    if lost:
-        faults = " ".join(f"{index.roots[name]}: the root of {name} is missing or empty." for name in lost)
-        flags = " ".join(f"--root {shlex.quote(f'{name}=NEW_ROOT')}" for name in lost)
-        raise FramedexError(
-            f"{faults} After a move, give {flags}, or in Python "
-            f'indexer.open(path, roots={{"{lost[0]}": NEW_ROOT}}), or build again from there.'
-        )
+def _require_own_files(index: Index, datasets: list[str]) -> None:
+    """Each call raises for a missing or damaged file of the index."""
+    for name in datasets:
+        for table in TABLES:
+            index.table(table, name)
+        MappedTable([array_path(index.generation, array, name) for array in ARRAYS])
 
 
 def _stale(index: Index, dataset: str) -> Iterator[Problem]:

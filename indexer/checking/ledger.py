@@ -17,6 +17,14 @@ def added_earlier(generation: Path, table: str, dataset: str) -> pl.DataFrame:
     return pl.read_parquet(path, glob=False) if path.exists() else pl.DataFrame(TABLES[table].empty_table())
 
 
+def has_findings(generation: Path, dataset: str) -> bool:
+    """Whether a check recorded any bad file."""
+    try:
+        return not added_earlier(generation, "inputs", dataset).is_empty()
+    except (OSError, pl.exceptions.PolarsError):  # A damaged ledger must not stop the build that replaces it.
+        return True
+
+
 def rows_of_the_build(generation: Path, table: str, dataset: str) -> pl.LazyFrame:
     return _without(scan_table(generation, table, dataset), added_earlier(generation, table, dataset).lazy())
 

@@ -15,6 +15,7 @@ from indexer.checking.survey import Findings
 from indexer.checking.tracks import revised_slots
 from indexer.files import Files, Input
 from indexer.index import Index
+from indexer.packing.packing import set_pack_aside
 from indexer.store.generations import Draft
 from indexer.store.rewriting import replace_array, replace_problems, replace_table
 from indexer.store.writer import content_digest, table_path
@@ -27,6 +28,9 @@ def record(draft: Draft, index: Index, dataset: str, findings: Findings, problem
     replace_table(draft.folder, "inputs", dataset, [enter(draft.folder, "inputs", dataset, bad_files).to_arrow()])
     if all(old.equals(new) for old, new in _revised_frames(index, dataset, findings)):
         return  # The digest stays, and with it the mining and the loaders' saved states.
+    existed = index.table("frames", dataset).select("exists").collect()["exists"].to_numpy()
+    if (findings.is_usable & ~existed).any():  # The pack may hold their files as they were before they were mended.
+        set_pack_aside(draft, dataset)
     for write in (replace_table, replace_array):
         write(draft.folder, "frames", dataset, (new for _, new in _revised_frames(index, dataset, findings)))
     replace_array(draft.folder, "slots", dataset, (slots for slots, _ in revised_slots(index, dataset, findings)))

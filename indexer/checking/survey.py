@@ -11,23 +11,12 @@ import pyarrow.parquet as pq
 from indexer.building.flatten import record_table
 from indexer.checking.inspection import File, Inspection, inspect
 from indexer.checking.ledger import added_earlier
-from indexer.index import Index
+from indexer.index import FIRST_ROW, Index
 from indexer.parallel import Pool
 from indexer.progress import progress_bar
-from indexer.schema import BUILD_RECORDS, TABLES
+from indexer.schema import FILE_COLUMNS, IMAGE_COLUMN, TABLES
 from indexer.store.writer import table_path
 
-_IMAGES = ("frames", "path")
-# The images come first, because the other files are compared with their true sizes.
-_PATH_COLUMNS = sorted(
-    (
-        (table, column)
-        for table, schema in TABLES.items()
-        for column in schema.names
-        if table not in BUILD_RECORDS and (column == "path" or column.endswith("_path"))
-    ),
-    key=lambda each: each != _IMAGES,
-)
 _SIZED_AS_THE_FRAME = ("mask_path", "disparity_path")
 _ROWS_PER_READ = 2**16
 _FILES_PER_ITEM = 512
@@ -44,8 +33,7 @@ class Findings:
 
 def first_rows(index: Index, dataset: str) -> pl.DataFrame:
     """Each `sequence` with `first_row`, its start in `frames`."""
-    counts = pl.col("num_frames").cast(pl.Int64)
-    return index.table("sequences", dataset).select("sequence", first_row=counts.cum_sum() - counts).collect()
+    return index.table("sequences", dataset).select("sequence", first_row=FIRST_ROW).collect()
 
 
 class Survey:
@@ -54,7 +42,7 @@ class Survey:
     def __init__(self, index: Index, dataset: str, decode: bool) -> None:
         self._index, self._dataset, self._decode = index, dataset, decode
         self._first_rows = first_rows(index, dataset)
-        self._is_usable = np.ones(self._count(*_IMAGES), bool)
+        self._is_usable = np.ones(self._count(*IMAGE_COLUMN), bool)
         self._sizes = np.zeros((len(self._is_usable), 2), np.int32)
         self._problems = [pl.DataFrame(TABLES["problems"].empty_table())]
         self._unsafe = index.table("problems", dataset).filter(kind="unsafe_path").collect()["path"]
@@ -62,7 +50,8 @@ class Survey:
         self._suspects = earlier.filter(kind="damaged_file")["path"]
 
     def run(self, pool: Pool, progress: bool) -> Findings:
-        counts = {each: self._count(*each) for each in _PATH_COLUMNS}
+        # The images come first, so the other files are compared with their true sizes.
+        counts = {each: self._count(*each) for each in FILE_COLUMNS}
         with progress_bar(self._dataset, sum(counts.values()), progress) as advance:
             for table, column in filter(counts.__getitem__, counts):
                 for done in self._inspect_column(table, column, pool):
@@ -71,7 +60,7 @@ class Survey:
 
     def _inspect_column(self, table: str, column: str, pool: Pool) -> Iterator[int]:
         """Yields the number of files done at each step."""
-        are_frames, is_spoilt, is_there = (table, column) == _IMAGES, np.zeros_like(self._is_usable), False
+        are_frames, is_spoilt, is_there = (table, column) == IMAGE_COLUMN, np.zeros_like(self._is_usable), False
         root, other_size = str(self._index.roots[self._dataset]), self._other_size(table, column)
         items = (
             Inspection(root, batch.take(np.arange(len(batch))), are_frames, other_size)  # A slice would pickle it all.
@@ -90,7 +79,7 @@ class Survey:
             self._is_usable &= ~is_spoilt
 
     def _other_size(self, table: str, column: str) -> Literal["correct", "refuse", "allow"]:
-        if (table, column) != _IMAGES:
+        if (table, column) != IMAGE_COLUMN:
             return "refuse" if column in _SIZED_AS_THE_FRAME else "allow"
         # Stored masks and intrinsics hold for the recorded size only.
         return "refuse" if self._count("masks", "frame") or self._count("cameras", "frame") else "correct"
@@ -103,7 +92,7 @@ class Survey:
             rows = rows.join(self._first_rows, on="sequence", how="left", maintain_order="left")
             row = pl.col("first_row") + pl.col("frame") if "frame" in rows.columns else pl.lit(None, pl.Int64)
             rows = rows.with_columns(path=pl.col(column), row=row.fill_null(-1))
-            if (table, column) != _IMAGES:
+            if (table, column) != IMAGE_COLUMN:
                 width, height = self._sizes[rows["row"].to_numpy()].T * (rows["row"] >= 0).to_numpy()
                 rows = rows.with_columns(width=width, height=height, zip_offset=None, zip_length=None, exists=True)
             yield rows.with_columns(

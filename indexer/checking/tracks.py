@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from indexer.building.flatten import overlaps_image
 from indexer.checking.survey import Findings, first_rows
 from indexer.errors import Problem
 from indexer.index import Index
@@ -34,8 +35,7 @@ def revised_slots(index: Index, dataset: str, findings: Findings) -> Iterator[tu
 
 
 def _flags(slots: pa.RecordBatch, findings: Findings, frame_rows: np.ndarray) -> np.ndarray:
-    boxes, size = slots["box"].flatten().to_numpy().reshape(-1, 4), findings.sizes[frame_rows]
-    in_image = ((boxes[:, 2:] > 0) & ((boxes[:, :2] < size) | (size == 0))).all(axis=1)
+    in_image = overlaps_image(slots["box"].flatten().to_numpy().reshape(-1, 4), findings.sizes[frame_rows])
     kept = slots["flags"].to_numpy() & ~_FROM_THE_FILE
     return kept | findings.is_usable[frame_rows] * np.uint8(Slot.ON_DISK) | in_image * np.uint8(Slot.IN_IMAGE)
 

@@ -12,6 +12,7 @@ from tempfile import TemporaryFile
 from typing import IO
 from uuid import uuid4
 
+from indexer.arguments import as_list
 from indexer.errors import FramedexError
 from indexer.exports.coco_records import Record, Records
 from indexer.exports.coco_rows import Batch, Selection
@@ -53,7 +54,7 @@ def export_coco(
 
     `sql` returns dataset and sequence, and may return track and frame. `splits` are splits or lists.
     """
-    selection = Selection(index, sql, _listed(datasets), _listed(splits))
+    selection = Selection(index, sql, as_list(datasets), as_list(splits))
     records = Records(index, selection.datasets)
     done = CocoExport(records.image_root)
     with _replacing(Path(out)) as file, ExitStack() as stack:
@@ -80,10 +81,6 @@ def export_coco(
             shutil.copyfileobj(section.file, file)
         file.write("]}\n")
     return done
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 """From rows of the index to the records of a COCO file."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 from pycocotools import mask as coco
 
-from indexer import limits
 from indexer.exports.coco_rows import Batch
 from indexer.index import Index
-from indexer.media.disk import read_file
+from indexer.media.frame_store import FrameStore
 from indexer.media.mask_store import id_decoder
 from indexer.media.rle import Rle
 from indexer.parsing.masks import object_pixels
@@ -28,6 +27,7 @@ class Records:
 
     def __init__(self, index: Index, datasets: list[str]) -> None:
         self._index = index
+        self._store = cache(lambda name: FrameStore(index, [name]))  # Only mask files need a root or a pack.
         self.image_root = Path(os.path.commonpath([_image_root(index, name) for name in datasets] or ["/"]))
         category = pl.col("category").fill_null(_NO_CATEGORY)
         names = index.tracks.filter(pl.col("dataset").is_in(datasets)).select(category.unique().sort()).collect()
@@ -76,14 +76,17 @@ class Records:
             rows = _joined(rows, other)
         rows = rows.sort("image_id", "id")
         records = rows.select(**_annotation_columns()).iter_rows(named=True)
-        decode = id_decoder(self._index, batch.dataset)
-        read, root = lru_cache(1)(partial(_read_mask, decode)), self._index.roots[batch.dataset]
+        read = lru_cache(1)(self._read_mask)
         for record, (path, *stored) in zip(records, rows.select("mask_path", *Rle._fields).iter_rows(), strict=True):
             if stored[0] is not None:
                 record |= _segmentation(Rle(*stored))
             elif path is not None:
-                record |= _segmentation(_encoded(object_pixels(read(root / path), record["source_track"])))
+                record |= _segmentation(_encoded(object_pixels(read(batch.dataset, path), record["source_track"])))
             yield record
+
+    def _read_mask(self, dataset: str, path: str) -> np.ndarray:
+        store = self._store(dataset)
+        return id_decoder(self._index, dataset)(store.read(0, path), store.absolute(0, path))
 
 
 def _annotation_columns() -> dict[str, pl.Expr]:
@@ -128,10 +131,6 @@ def _video_ids(batch: Batch) -> pl.DataFrame:
 def _joined(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
     key = [name for name in ("sequence", "track", "frame") if name in other.columns]
     return rows.join(other, on=key, how="left", maintain_order="left")
-
-
-def _read_mask(decode: Callable[[bytes, str], np.ndarray], path: Path) -> np.ndarray:
-    return decode(read_file(str(path), limit=limits.BYTES_PER_IMAGE), str(path))
 
 
 def _encoded(pixels: np.ndarray) -> Rle:

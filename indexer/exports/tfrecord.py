@@ -12,7 +12,7 @@ import polars as pl
 from indexer.errors import FramedexError
 from indexer.exports.cityscapes_features import Features, Frame
 from indexer.exports.tensorflow_formats import encode_example, label_map_text, read_label_map, write_record
-from indexer.index import Index
+from indexer.index import FIRST_ROW, Index
 from indexer.media.frame_store import FrameStore
 from indexer.parallel import map_in_order, worker_count
 from indexer.parsing.cityscapes import CLASS_NUMBERS
@@ -70,8 +70,7 @@ def _chosen_dataset(index: Index, dataset: str | None) -> str:
 
 def _frames(index: Index, dataset: str, split: str) -> pl.DataFrame:
     """The split's annotated frames, by city and name."""
-    first_row = pl.col("num_frames").cum_sum() - pl.col("num_frames")
-    sequences = index.table("sequences", dataset).select("sequence", "split", first_row=first_row).collect()
+    sequences = index.table("sequences", dataset).select("sequence", "split", first_row=FIRST_ROW).collect()
     with_instances = index.table("boxes", dataset).filter(~pl.col("is_crowd")).select("sequence").collect()["sequence"]
     frames = annotated_frames(index, dataset, DEFAULT_OFFSET).join(sequences.filter(split=split), on="sequence")
     if frames.is_empty():

@@ -2,16 +2,15 @@
 
 from bisect import bisect_right
 from itertools import accumulate
-from pathlib import Path
 
 import polars as pl
 
 from indexer import limits
-from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.media.disk import read_file, read_zip_member
 from indexer.media.pictures import Picture
 from indexer.packing.pack import Pack
+from indexer.roots import require_roots
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
 
@@ -22,10 +21,8 @@ class FrameStore:
     def __init__(self, index: Index, datasets: list[str]) -> None:
         self.table = MappedTable([array_path(index.generation, "frames", name) for name in datasets])
         self._packs = [Pack.of(index.generation, name) for name in datasets]
-        self._roots = [
-            str(index.roots[name] if pack else _existing_root(index, name))
-            for name, pack in zip(datasets, self._packs, strict=True)
-        ]
+        require_roots(index, [name for name, pack in zip(datasets, self._packs, strict=True) if not pack])
+        self._roots = [str(index.roots[name]) for name in datasets]
         counts = (index.table("frames", name).select(pl.len()).collect().item() for name in datasets)
         self._starts = list(accumulate(counts, initial=0))
 
@@ -52,14 +49,3 @@ class FrameStore:
 
     def _dataset(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1
-
-
-def _existing_root(index: Index, dataset: str) -> Path:
-    root = index.roots[dataset]
-    has_relative_paths = index.table("frames", dataset).select((~pl.col("path").str.starts_with("/")).any())
-    if not (root.is_dir() and any(root.iterdir())) and has_relative_paths.collect().item():
-        raise FramedexError(
-            f"{root}: the root of {dataset} is missing or empty. If it has moved, open the index with "
-            f'indexer.open(path, roots={{"{dataset}": NEW_ROOT}}), or build {dataset} again from there.'
-        )
-    return root

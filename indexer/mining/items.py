@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from indexer.errors import FramedexError
-from indexer.index import Index
+from indexer.index import FIRST_ROW, Index
 from indexer.mining.store import BOX, KEY, TRACK
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
@@ -36,9 +36,8 @@ def spread(boxes: pl.LazyFrame, per_track: int | None) -> pl.LazyFrame:
 
 def frame_rows(index: Index, datasets: Iterable[str], items: pl.DataFrame) -> np.ndarray:
     """Each item's row in a `FrameStore` of these datasets."""
-    counts = pl.col("num_frames").cast(pl.Int64)
     sequences = pl.concat(index.table("sequences", name) for name in datasets)
-    starts = sequences.select("dataset", "sequence", start=counts.cum_sum() - counts)
+    starts = sequences.select("dataset", "sequence", start=FIRST_ROW)
     joined = items.lazy().join(starts, on=["dataset", "sequence"], maintain_order="left")
     return joined.select(pl.col("start") + pl.col("frame")).collect().to_series().to_numpy()
 

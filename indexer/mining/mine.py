@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from indexer.arguments import as_index, as_list
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.packing.pack import lookup_path
@@ -53,8 +54,8 @@ def mine(
     if embeddings is not None and ray is not None:
         raise FramedexError("A file of embeddings leaves nothing to embed on Ray. Give one or the other.")
     check_device(device)
-    index = index if isinstance(index, Index) else Index(index)
-    limit, named, splits = None if per_track == "all" else per_track, _listed(datasets), _listed(splits)
+    index = as_index(index)
+    limit, named, splits = None if per_track == "all" else per_track, as_list(datasets), as_list(splits)
     boxes = usable_boxes(index, sorted(named) or index.datasets, splits)
     flags = _flags(splits, per_track, embedder, embeddings, features, device)
 
@@ -82,10 +83,6 @@ def mine(
 def _folders_read(index: Index, datasets: set[str]) -> list[Path]:
     loose = [name for name in sorted(datasets) if not lookup_path(index.generation, name).exists()]
     return [index.generation.absolute(), *(index.roots[name] for name in loose)]
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def _flags(

@@ -19,7 +19,8 @@ _PAIRS_AT_ONCE = 2**19
 
 def mined_table(index: Index, name: str, dataset: str | None) -> pl.LazyFrame:
     mined = Mined(index, None if dataset is None else [dataset])
-    table = _pairs(mined) if name == "neighbours" else mined.scan(name)
+    # Neighbours reach into every mined dataset, so all of those have to be unchanged.
+    table = _pairs(Mined(index)) if name == "neighbours" else mined.scan(name)
     return table if dataset is None else table.filter(dataset=dataset)
 
 
@@ -52,7 +53,7 @@ def _pairs(mined: Mined) -> pl.LazyFrame:
 def nearest_tracks(index: Index, dataset: str, sequence: str, track: int, frame: int, k: int) -> pl.DataFrame:
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-    Mined(index, [dataset])
+    Mined(index, [dataset])  # Refuses a dataset that was left out.
     items, forest = _opened(index)
     own = (pl.col("dataset") == dataset) & (pl.col("sequence") == sequence) & (pl.col("track") == track)
     if (candidates := items.filter(own)).is_empty():

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.mining.forest import DIMENSION, METRIC, Forest, grow_forest
+from indexer.roots import reopened
 from indexer.schema import TABLES
 from indexer.store.generations import link_or_copy, next_generation
 
@@ -63,10 +64,10 @@ def write_mining(
     embeddings: np.ndarray,
     neighbours: np.ndarray,
     distances: np.ndarray,
-    features: Features | None = None,
+    features: Features | None,
     *,
-    source: str = "arrays",
-    flags: Iterable[str] = (),
+    source: str,
+    flags: Iterable[str],
 ) -> Index:
     """Publish arrays shaped as `Mined` describes, in place of any earlier mining.
 
@@ -95,7 +96,7 @@ def write_mining(
         _write_tables(draft.folder, items, embeddings)
         grow_forest(embeddings, draft.folder / _ARRAYS / _FOREST)
         (draft.folder / _ARRAYS / _RECORD).write_text(json.dumps(asdict(record), indent=2) + "\n")
-    return Index(index.path, roots=index.roots)
+    return reopened(index)
 
 
 def _save(array: np.ndarray, path: Path, work: Path) -> None:
@@ -129,7 +130,8 @@ def _changed(digests: dict[str, str], manifest: dict[str, Any], names: Iterable[
 
 
 def _command(index: Index, flags: list[str], datasets: list[str]) -> str:
-    chosen = [] if set(datasets) == set(index.datasets) else ["--datasets", *datasets]
+    kept = [name for name in datasets if name in index.manifest]
+    chosen = ["--datasets", *kept] if 0 < len(kept) < len(index.datasets) else []
     return shlex.join(["framedex", "mine", str(index.path), *flags, *chosen])
 
 
@@ -157,7 +159,8 @@ class Mined:
         if absent:
             raise FramedexError(f"The mining leaves out {', '.join(absent)}. Run `{self._command}`.")
         if changed := _changed(digests, index.manifest, names):
-            raise FramedexError(f"The mining is stale: {', '.join(changed)} changed since. Run `{self._command}`.")
+            causes = (f"{name} {'has changed' if name in index.manifest else 'was removed'}" for name in changed)
+            raise FramedexError(f"The mining is stale: {' and '.join(causes)} since. Run `{self._command}`.")
         self._map_arrays()
 
     def items(self) -> pl.DataFrame:

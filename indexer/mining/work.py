@@ -29,7 +29,10 @@ class Work:
         self._folder, self._identity, self._state = folder, identity, folder / "state.json"
         self._arrays: list[np.memmap] = []
         self._saved_at = time.monotonic()
-        state = json.loads(self._state.read_bytes()) if self._state.is_file() else {}
+        try:
+            state = json.loads(self._state.read_bytes())
+        except (FileNotFoundError, ValueError):  # A power cut can leave it empty, and the work is then done again.
+            state = {}
         self.done: dict[str, int] = state["done"] if state.get("identity") == identity else {}
         if not self.done:
             shutil.rmtree(folder, ignore_errors=True)

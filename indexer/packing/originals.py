@@ -10,7 +10,7 @@ from indexer.errors import UnreadableFile
 from indexer.index import Index
 from indexer.media.disk import archive_of, read_file, read_zip_member
 from indexer.packing.tiles import tiled_entry
-from indexer.schema import BUILD_RECORDS, TABLES
+from indexer.schema import FILE_COLUMNS, IMAGE_COLUMN
 
 
 class Original(NamedTuple):
@@ -50,9 +50,8 @@ def named_files(index: Index, dataset: str) -> pl.DataFrame:
     frames = index.table("frames", dataset).filter("exists").select("sequence", "path", "zip_offset", "zip_length")
     others = [
         index.table(table, dataset).select("sequence", path=column).drop_nulls("path")
-        for table, schema in TABLES.items()
-        for column in schema.names
-        if column.endswith("_path") and table not in BUILD_RECORDS
+        for table, column in FILE_COLUMNS
+        if (table, column) != IMAGE_COLUMN
     ]
     return pl.concat([frames, *others], how="diagonal").unique("path", keep="first", maintain_order=True).collect()
 

@@ -1,4 +1,4 @@
-"""`indexer.pack`."""
+"""`indexer.pack`: making a pack, and taking one out of use."""
 
 import logging
 import shutil
@@ -12,6 +12,7 @@ import polars as pl
 from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
+from indexer.arguments import as_index, as_list
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index
 from indexer.packing.originals import Original, named_files, pack_files
@@ -20,8 +21,10 @@ from indexer.packing.shards import ShardWriter, listing_path, read_listings
 from indexer.packing.tiles import find_jpegtran
 from indexer.parallel import Pool, open_pool
 from indexer.progress import progress_bar
+from indexer.roots import reopened, require_roots
 from indexer.schema import TABLES
 from indexer.store.generations import Draft, link_or_copy, next_generation
+from indexer.store.rewriting import replace_table
 from indexer.store.writer import table_path
 
 _FILES_PER_TASK = 32
@@ -46,9 +49,10 @@ def pack(
     so the same call also resumes after an interruption. `ray` is the HOST:PORT of a Ray cluster to work on.
     """
     find_jpegtran()
-    index = index if isinstance(index, Index) else Index(index)
-    names = [datasets] if isinstance(datasets, str) else list(dict.fromkeys(datasets)) or index.datasets
+    index = as_index(index)
+    names = as_list(datasets) or index.datasets
     files = {name: named_files(index, name) for name in names}
+    require_roots(index, [name for name in names if not shard_folder(index.generation, name).exists()])
     with open_pool(workers, ray, [index.roots[name] for name in names]) as pool, _work_folder(index) as work:
         originals = {name: _originals(index, name, files[name], work / name) for name in names}
         sizes = {name: _bytes_to_copy(originals[name], index.roots[name]) for name in names}
@@ -63,7 +67,15 @@ def pack(
                 _publish(draft, name, files[name], work / name)
         for name in names:
             shutil.rmtree(work / name)
-    return Index(index.path, roots=index.roots)
+    return reopened(index)
+
+
+def set_pack_aside(draft: Draft, dataset: str) -> None:
+    """Loaders go back to the loose files. The shards stay, so that packing again copies only what changed."""
+    if (lookup := lookup_path(draft.folder, dataset)).exists():
+        _log.warning("%s reads loose files until `framedex pack` has copied whatever changed.", dataset)
+        lookup.unlink()
+        replace_table(draft.folder, "packed", dataset, [])
 
 
 @contextmanager

@@ -15,6 +15,9 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.parsing.text import decode
 
+# What a JSON record of the wrong form raises.
+RECORD_FAULTS = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
+
 _NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 
@@ -45,6 +48,11 @@ def text(value: Any) -> str:
 def storable(value: Any) -> str:
     """The value as text. JSON can hold half a surrogate pair, which Parquet cannot, so that is a ValueError."""
     return str(value).encode().decode()
+
+
+def cause_of(fault: Exception) -> str:
+    """Why a record could not be read, in words."""
+    return f"it lacks {fault}" if isinstance(fault, KeyError) else str(fault)
 
 
 def _parse_json(text: str, path: str) -> Any:

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Protocol
 
 import polars as pl
@@ -103,7 +103,8 @@ def locate(source: str | Path | Source | pl.DataFrame) -> Located:
         source = parse_source(source, known_formats()) if isinstance(source, str) else Source(source)
     if source.format:
         reader_for(source.format)
-    root, options = Path(source.path).expanduser().absolute(), dict(source.options)
+    root = Path(source.path).expanduser().absolute()
+    options = {key: str(value) if isinstance(value, PurePath) else value for key, value in source.options.items()}
     if source.table is not None:
         root = root.resolve()
         format, options["in_memory"] = _locate_folder(root, "table"), True

@@ -34,7 +34,8 @@ class Draft:
         self.is_wanted = True  # A writer that finds nothing to do turns this off.
         self.datasets: dict[str, Dataset] = read_manifest(previous) if previous else {}
         if previous:
-            shutil.copytree(previous, folder, copy_function=link_or_copy, ignore=_only_the_manifest)
+            shutil.copytree(previous, folder, copy_function=link_or_copy)
+            (folder / MANIFEST).unlink()
         else:
             folder.mkdir()
 
@@ -131,7 +132,3 @@ def link_or_copy(source: str, destination: str) -> None:
         os.link(source, destination)
     except OSError:  # Some file systems have no hard links.
         shutil.copyfile(source, destination)
-
-
-def _only_the_manifest(folder: str, names: list[str]) -> set[str]:
-    return {MANIFEST}

@@ -45,7 +45,12 @@ def read_manifest(generation: Path) -> dict[str, Dataset]:
                 f"up to version {FORMAT_VERSION}. Upgrade framedex."
             )
         return {name: Dataset(**entry) for name, entry in content["datasets"].items()}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise FramedexError(
-            f"{path}: the manifest cannot be read ({error!r}). Restore it, or build into a new folder."
-        ) from None
+    except OSError as error:
+        cause = error.strerror
+    except ValueError as error:
+        cause = f"it is not valid JSON: {error}"
+    except (KeyError, TypeError, AttributeError):
+        cause = "it lacks the keys and values of a manifest"
+    raise FramedexError(
+        f"{path}: the manifest cannot be read ({cause}). Restore it from a copy, or build into a new folder."
+    )

@@ -115,3 +115,13 @@ def test_an_export_replaces_the_earlier_one_whole_or_not_at_all(root, build, tmp
         export_tfrecord(index, out, "val", per_shard=1)
     assert sorted(out.rglob("*")) == [shard.parent, shard, shard.with_name("label_map.pbtxt")]
     assert len(read(shard)) == 2
+
+
+def test_a_moved_copy_is_exported_from_its_new_root(root, build, tmp_path):
+    index = build(write_cityscapes(root, [19], LABELLED))
+    words = ["export", "tfrecord", str(index.path), str(tmp_path / "out"), "--set", "train"]
+    moved = root.rename(tmp_path / "moved")
+    for flags, status in (([], "1"), (["--root", f"cityscapes={moved}"], "0")):
+        with pytest.raises(SystemExit, match=status):
+            main(words + flags)
+    assert read(tmp_path / "out/cityscapes_train/00000-of-00000.record")

@@ -1,5 +1,6 @@
 import json
 import pickle
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from indexer import FramedexError
 from indexer.media.frame_store import FrameStore
 from indexer.mining import search
 from indexer.mining.store import Mined
-from tests.datasets import write_davis, write_got10k, write_lasot
+from tests.datasets import write_davis, write_got10k, write_lasot, write_text
 
 TRACK = ["dataset", "sequence", "track"]
 KEY = [*TRACK, "frame"]
@@ -133,6 +134,27 @@ def test_only_changed_tables_make_the_mining_stale(index, tmp_path):
     assert len(Mined(rebuilt, ["lasot"]).items()) == 17
     with pytest.raises(FramedexError, match=r"stale: mined .*framedex mine \S+ --per-track 2 --features`"):
         Mined(rebuilt)
+
+
+def test_after_a_removal_the_command_in_the_message_works(index):
+    indexer.mine(index, per_track=2)
+    rest = indexer.build(index.path, remove="davis")
+    assert len(rest.table("items", "lasot").collect()) == 8
+    with pytest.raises(FramedexError, match="davis was removed") as caught:
+        rest.table("neighbours", "lasot")
+    with pytest.raises(SystemExit, match="0"):
+        main(shlex.split(str(caught.value).split("`")[1])[1:])
+    assert len(indexer.open(index.path).items.collect()) == 13
+
+
+def test_an_index_opened_before_a_removal_can_be_mined(index):
+    indexer.build(index.path, remove="davis")
+    assert indexer.mine(index, datasets="lasot", per_track=1).datasets == ["lasot", "mined"]
+
+
+def test_work_whose_record_is_empty_is_done_again(index):
+    write_text(index.path / "generations/mining/state.json", "")
+    assert len(indexer.mine(index, per_track=1).items.collect()) == 9
 
 
 def test_an_annoy_file_or_record_of_another_mining_is_refused(index):

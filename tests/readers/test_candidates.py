@@ -126,6 +126,17 @@ def test_building_again_keeps_the_candidates_or_says_why_not(tmp_path, lasot, fi
     assert str(file) in caplog.text
 
 
+def test_the_dataset_is_read_again_only_when_the_file_changes(tmp_path, lasot, file):
+    first = indexer.build(tmp_path / "index", [lasot, file], workers=1)
+    assert indexer.build(first.path).generation == first.generation
+    write_text(file, json.dumps({"dog-1": entry(" G")}))
+    assert indexer.check(first).select("kind", "path").rows() == [("stale", str(file))]
+    assert states(indexer.build(first.path)) == [("dog-1", 1, "G", None)]
+    indexer.build(first.path, write_text(tmp_path / "other.json", file.read_text()))
+    file.unlink()
+    assert indexer.check(first.path).is_empty()
+
+
 def test_one_of_several_datasets_has_to_be_named(tmp_path, lasot, file):
     path = indexer.build(tmp_path / "index", [f"a=lasot:{lasot}", f"b=lasot:{lasot}"], workers=1).path
     for source in (file, f"c=candidates:{file}"):

@@ -82,6 +82,13 @@ def test_stated_image_folder(root, build, folder):
     assert FrameStore(build(root, "coco", images=folder), ["coco"]).picture(0).width == 64
 
 
+def test_an_option_may_be_a_path_object(root, build):
+    write_coco(root / "labels.json", ["a.jpg"], [])
+    index = build(root, "coco", images=write_image(root / "pictures/a.jpg").parent)
+    assert column(index.frames, "path") == ["pictures/a.jpg"]
+    assert indexer.build(index.path).generation == index.generation
+
+
 def test_a_faulty_record_costs_only_itself(root, build):
     faulty = [None, box(1), box(2, bbox=[1]), box(3, image_id=9), box(2**70), box(4, bbox=[None] * 4), {"id": 5}]
     write_coco(root / "labels.json", ["a.jpg", 5, "\ud800", "../up.jpg"], [box(1), *faulty, box(6)])

@@ -7,8 +7,8 @@ from typing import Any
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
-from indexer.parsing.documents import read_gzipped_json
-from indexer.readers.co3d.annotations import FAULTS, Frame, Paths, parse_frame, sequence_of
+from indexer.parsing.documents import RECORD_FAULTS, cause_of, read_gzipped_json
+from indexer.readers.co3d.annotations import Frame, Paths, parse_frame, sequence_of
 from indexer.readers.co3d.lists import add_eval_batches, add_set_lists
 from indexer.records import Job, Sequence
 
@@ -37,8 +37,8 @@ def _read_category(files: Files, folder: str) -> list[Sequence]:
             files.report("unlisted_sequence", message, join(folder, _SEQUENCES), severity="warning")
         try:
             sequences[name] = sequence_of(name, frames.pop(name), records.get(name, {}), paths)
-        except FAULTS as error:
-            message = f"the sequence is left out ({error!r}); correct its record"
+        except (*RECORD_FAULTS, UnreadableFile) as error:
+            message = f"the sequence is left out ({cause_of(error)}); correct its record"
             files.report("bad_record", message, join(folder, _SEQUENCES))
     files.sequence = None
     add_set_lists(files, paths, sequences)
@@ -56,8 +56,8 @@ def _frames(files: Files, paths: Paths) -> dict[str, dict[int, Frame]]:
             name, frame = parse_frame(record, position, paths)
             if frames[name].setdefault(frame.number, frame) is not frame:
                 raise ValueError(f"{name} has frame {frame.number} twice")
-        except FAULTS as error:
-            faults.append(f"record {position}: {error if isinstance(error, UnreadableFile) else repr(error)}")
+        except (*RECORD_FAULTS, UnreadableFile) as error:
+            faults.append(f"record {position}: {cause_of(error)}")
     if faults:
         files.report("bad_record", f"{len(faults)} frames are left out; correct them. The first is {faults[0]}", path)
     return dict(frames)

@@ -4,13 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from indexer import limits
-from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.parsing.documents import storable
 from indexer.records import Frames, Sequence
-
-# What a record of the wrong form raises.
-FAULTS = (AttributeError, KeyError, OverflowError, TypeError, ValueError, UnreadableFile)
 
 _STRAY_PREFIX = "export_v23/"
 _REDACTED_TYPE, _REDACTED_MASS = "test_unseen", 1e6

@@ -1,11 +1,10 @@
-"""Values from a JSON record. One of the wrong kind raises one of `FAULTS`."""
+"""Values from a JSON record. One of the wrong kind raises one of `RECORD_FAULTS`."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from indexer.files import Files
-
-FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+from indexer.parsing.documents import RECORD_FAULTS, cause_of
 
 _REPORTED_RECORDS = 10
 
@@ -28,11 +27,11 @@ def take_each(files: Files, path: str, section: str, records: Iterable[Any], tak
     for record in records:
         try:
             take(record)
-        except FAULTS as error:
+        except RECORD_FAULTS as error:
             faulty += 1
             if faulty <= _REPORTED_RECORDS:
                 label = f"with id {record.get('id')!a:.30}" if isinstance(record, dict) else f"{record!a:.30}"
-                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+                cause = cause_of(error)
                 files.report("bad_record", f"the record {label} in {section} is left out: {cause}; correct it", path)
     if faulty > _REPORTED_RECORDS:
         files.report("bad_record", f"{faulty - _REPORTED_RECORDS:,} more records in {section} are left out", path)
