@@ -5,7 +5,7 @@ from indexer.checking.check import check
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, open
 from indexer.mining.mine import mine
-from indexer.packing.packing import pack
+from indexer.packing.pack import pack
 from indexer.source import Source
 
 __all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "check", "mine", "open", "pack"]

@@ -16,8 +16,8 @@ from indexer.building.refreshing import is_up_to_date, recorded_source
 from indexer.checking.ledger import has_findings
 from indexer.errors import FramedexError
 from indexer.index import Index
-from indexer.packing.pack import shard_folder
-from indexer.packing.packing import set_pack_aside
+from indexer.packing.pack import set_pack_aside
+from indexer.packing.reading import shard_folder
 from indexer.parallel import Pool, open_pool
 from indexer.readers import Located, locate
 from indexer.source import Source

@@ -15,7 +15,7 @@ from indexer.checking.survey import Findings
 from indexer.checking.tracks import revised_slots
 from indexer.files import Files, Input
 from indexer.index import Index
-from indexer.packing.packing import set_pack_aside
+from indexer.packing.pack import set_pack_aside
 from indexer.store.generations import Draft
 from indexer.store.rewriting import replace_array, replace_problems, replace_table
 from indexer.store.writer import content_digest, table_path

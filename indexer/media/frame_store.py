@@ -9,7 +9,7 @@ from indexer import limits
 from indexer.index import Index
 from indexer.media.disk import read_file, read_zip_member
 from indexer.media.pictures import Picture
-from indexer.packing.pack import Pack
+from indexer.packing.reading import Pack
 from indexer.roots import require_roots
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path

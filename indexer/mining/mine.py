@@ -9,7 +9,7 @@ from typing import Any, Literal
 from indexer.arguments import as_index, as_list
 from indexer.errors import FramedexError
 from indexer.index import Index
-from indexer.packing.pack import lookup_path
+from indexer.packing.reading import lookup_path
 from indexer.parallel import open_pool
 
 _PER_TRACK = 16

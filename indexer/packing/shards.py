@@ -7,7 +7,7 @@ from typing import BinaryIO, Self
 
 import polars as pl
 
-from indexer.packing.pack import shard_name
+from indexer.packing.reading import shard_name
 
 # `size` and `modified_ns` are the original's, so that packing again can tell whether it changed.
 LISTING = pl.Schema(

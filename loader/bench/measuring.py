@@ -16,7 +16,7 @@ import torch
 
 from indexer import FramedexError, Index, UnreadableFile
 from indexer.media.pictures import Picture
-from indexer.packing.pack import lookup_path
+from indexer.packing.reading import lookup_path
 from indexer.parallel import worker_count
 from loader.bench.bottleneck import Measurements, Throughput
 from loader.counters import Counters, Stopwatch

@@ -4,6 +4,7 @@ import os
 import numpy as np
 import pytest
 from PIL import Image
+from torch.utils.data import DataLoader
 
 import indexer
 import loader
@@ -65,6 +66,14 @@ def test_skipping_stops_past_a_share(root, built, small, pattern, message):
         path.write_bytes(b"")
     with pytest.raises(indexer.FramedexError, match=message):
         list(loader.Loader(built, small, batch_size=4, samples=200, on_error="skip"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_error_keeps_its_type_through_a_stock_data_loader(root, built):
+    cut_in_half(root / "cat/cat-1/img/00000002.jpg")
+    samples = loader.Samples(built, loader.recipes.siam_rcnn_eval())
+    with pytest.raises(indexer.UnreadableFile, match=r"00000002\.jpg"):
+        list(DataLoader(samples, num_workers=1, collate_fn=samples.collate))
 
 
 def test_evaluation_leaves_a_skipped_item_out(root, built):
