@@ -89,7 +89,7 @@ class Catalog:
         self.weights = None if selection.weights is None else np.array(list(selection.weights.values()))
         self.frames = FrameStore(index, self.datasets)
         self.slots = MappedTable([array_path(index.generation, "slots", name) for name in self.datasets])
-        self.sequences, self.tracks = _layout(index, selection)
+        self.sequences, self.tracks = _layout(self.table, selection)
         where = selection.where if filters_boxes else None
         self._passes_where = None if where is None else self._evaluate(index, where)
 
@@ -177,12 +177,9 @@ class Catalog:
         return funnels
 
 
-def _layout(index: Index, selection: Selection) -> tuple[Sequences, Tracks]:
-    def gather(table: str, *columns: str) -> pl.DataFrame:
-        return pl.concat([index.table(table, name).select(columns) for name in selection.sequences]).collect()
-
-    sequences = gather("sequences", "sequence", "is_video", "num_frames", "num_tracks")
-    tracks = gather("tracks", "track", "category", "first_frame", "last_frame")
+def _layout(table: Callable[[str], pl.LazyFrame], selection: Selection) -> tuple[Sequences, Tracks]:
+    sequences = table("sequences").select("sequence", "is_video", "num_frames", "num_tracks").collect()
+    tracks = table("tracks").select("track", "category", "first_frame", "last_frame").collect()
     first_frame = tracks["first_frame"].to_numpy()
     slot_bounds = _bounds(tracks["last_frame"].to_numpy() - first_frame + 1)
     track_bounds = _bounds(sequences["num_tracks"].to_numpy())

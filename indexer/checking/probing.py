@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-from indexer import limits
 from indexer.errors import UnreadableFile
-from indexer.media.disk import read_file, read_zip_head, read_zip_member
+from indexer.media.disk import read_file, read_image, read_zip_head
 from indexer.media.pictures import Picture
 
 Pair = tuple[int, int]
@@ -28,8 +27,7 @@ def probe_image(path: str, zip_span: Pair | None, stated_size: Pair, decode: boo
                 read_zip_head(path, zip_span, length) if zip_span else read_file(path, limit=length, span=(0, length))
             )
             return _describe(Picture(head, path, stated_size))
-    data = read_zip_member(path, zip_span) if zip_span else read_file(path, limit=limits.BYTES_PER_IMAGE)
-    picture = Picture(data, path, stated_size)
+    picture = Picture(read_image(path, zip_span), path, stated_size)
     if decode:
         picture.decode()
     return _describe(picture)

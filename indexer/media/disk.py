@@ -81,6 +81,11 @@ def archive_of(path: str) -> str:
     return path[: path.lower().rindex(".zip/") + len(".zip")]
 
 
+def read_image(path: str, zip_span: tuple[int, int] | None = None) -> bytes:
+    """A loose image file, or with `zip_span` a member of a zip."""
+    return read_file(path, limit=limits.BYTES_PER_IMAGE) if zip_span is None else read_zip_member(path, zip_span)
+
+
 def read_zip_member(path: str, span: tuple[int, int]) -> bytes:
     """The member at `<name>.zip/<member>`, whose header and data lie within `span`.
 

@@ -5,9 +5,8 @@ from itertools import accumulate
 
 import polars as pl
 
-from indexer import limits
 from indexer.index import Index
-from indexer.media.disk import read_file, read_zip_member
+from indexer.media.disk import read_image
 from indexer.media.pictures import Picture
 from indexer.packing.reading import Pack
 from indexer.roots import require_roots
@@ -31,17 +30,15 @@ class FrameStore:
         pack, absolute = self._packs[self._dataset(row)], self.absolute(row, path)
         if pack and (entry := pack.find(path)):
             return pack.picture(entry, absolute, (width, height))
-        if offset is None:
-            return Picture(read_file(absolute, limit=limits.BYTES_PER_IMAGE), absolute, (width, height))
-        (length,) = self.table.values(row, "zip_length")
-        return Picture(read_zip_member(absolute, (offset, length)), absolute, (width, height))
+        zip_span = None if offset is None else (offset, *self.table.values(row, "zip_length"))
+        return Picture(read_image(absolute, zip_span), absolute, (width, height))
 
     def read(self, row: int, path: str) -> bytes:
         """Any file that the tables name, such as a mask, of the dataset that the row belongs to."""
         pack, absolute = self._packs[self._dataset(row)], self.absolute(row, path)
         if pack and (entry := pack.find(path)):
             return pack.read(entry, absolute)
-        return read_file(absolute, limit=limits.BYTES_PER_IMAGE)
+        return read_image(absolute)
 
     def absolute(self, row: int, path: str) -> str:
         """A path of the dataset that the row belongs to."""

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.index import Index
-from indexer.media.disk import archive_of, read_file, read_zip_member
+from indexer.media.disk import archive_of, read_image
 from indexer.packing.tiles import tiled_entry
 from indexer.schema import FILE_COLUMNS, IMAGE_COLUMN
 
@@ -32,9 +31,8 @@ class Original(NamedTuple):
         return self.zip_length or status.st_size, status.st_mtime_ns
 
     def read(self, root: Path) -> bytes:
-        if self.zip_offset is None or self.zip_length is None:
-            return read_file(str(root / self.path), limit=limits.BYTES_PER_IMAGE)
-        return read_zip_member(str(root / self.path), (self.zip_offset, self.zip_length))
+        zip_span = None if self.zip_offset is None or self.zip_length is None else (self.zip_offset, self.zip_length)
+        return read_image(str(root / self.path), zip_span)
 
 
 class Packed(NamedTuple):

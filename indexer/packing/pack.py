@@ -22,10 +22,8 @@ from indexer.packing.tiles import find_jpegtran
 from indexer.parallel import Pool, open_pool
 from indexer.progress import progress_bar
 from indexer.roots import reopened, require_roots
-from indexer.schema import TABLES
 from indexer.store.generations import Draft, link_or_copy, next_generation
 from indexer.store.rewriting import replace_table
-from indexer.store.writer import table_path
 
 _FILES_PER_TASK = 32
 _FILES_SAMPLED = 2000
@@ -146,11 +144,10 @@ def _publish(draft: Draft, dataset: str, files: pl.DataFrame, work: Path) -> Non
             link_or_copy(str(path), str(folder / path.name))
 
     file = pl.lit(f"packs/{dataset}/") + pl.col("shard").replace_strict(names, return_dtype=pl.String)
-    rows = entries.with_columns(dataset=pl.lit(dataset), file=file).select(TABLES["packed"].names)
-    table, lookup = table_path(draft.folder, "packed", dataset), lookup_path(draft.folder, dataset)
-    for path in (table, lookup):
-        path.unlink(missing_ok=True)  # They may be hard links into a published generation.
-    rows.write_parquet(table)
+    rows = entries.with_columns(dataset=pl.lit(dataset), file=file)
+    replace_table(draft.folder, "packed", dataset, [rows.to_arrow()])
+    lookup = lookup_path(draft.folder, dataset)
+    lookup.unlink(missing_ok=True)  # It may be a hard link into a published generation.
     hashes = np.frombuffer(b"".join(map(path_hash, entries["path"])), "<u8").reshape(-1, 2)
     columns = np.hstack([hashes, entries.select(Entry._fields).to_numpy().astype("<u8")])
     np.save(lookup, np.ascontiguousarray(columns[np.argsort(hashes[:, 0])].T))

@@ -30,7 +30,7 @@ class Draft:
     """The next generation. It starts as hard links to the current one, so replace files, never edit them."""
 
     def __init__(self, folder: Path, previous: Path | None) -> None:
-        self.folder, self.previous = folder, previous
+        self.folder = folder
         self.is_wanted = True  # A writer that finds nothing to do turns this off.
         self.datasets: dict[str, Dataset] = read_manifest(previous) if previous else {}
         if previous:
