@@ -169,7 +169,7 @@ def test_zip_members(tmp_path, method, monkeypatch):
         archive.writestr("1.jpg", image[:-20])
     index, member = indexer.build(tmp_path / "index", chunk.parent), "TRAIN_0/zips/abcdefghijk_0.zip/%d.jpg"
     assert found(index, decode=True) == {("damaged_file", member % 1), ("missing_file", member % 2)}
-    monkeypatch.delattr(probing, "read_image")
+    monkeypatch.delattr("indexer.media.disk.read_zip_member")
     assert found(index, workers=1) == {("missing_file", member % 2)}
 
 
