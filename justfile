@@ -6,7 +6,7 @@ export PATH := justfile_directory() / ".venv/bin:" + env("PATH")
 default:
     @just --list --unsorted
 
-# Install the project and its development tools into .venv
+# Install the project and its development tools into .venv, and again after changing native/
 setup:
     python3 -m venv .venv
     .venv/bin/python -m pip install --editable '.[dev]'
@@ -19,6 +19,7 @@ test *arguments:
 lint:
     ruff check
     ruff format --check
+    clang-format --dry-run --Werror native/*pp
     mypy
 
 # Generate a small dataset, index it and load batches from it

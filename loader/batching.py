@@ -1,8 +1,6 @@
 """Joining samples into a batch. Large arrays are painted straight into it, never copied."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +10,7 @@ from numpy.typing import DTypeLike
 from loader.memory import Memory
 
 Batch = dict[str, Any]
-Stroke = Callable[[], object]
+Values = dict[str, Any]  # A batch of NumPy arrays and lists, before any is a tensor.
 
 
 class Canvas(NamedTuple):
@@ -28,46 +26,41 @@ class Canvas(NamedTuple):
     is_image: bool = False
 
 
-class Sketch(NamedTuple):
-    """A canvas whose `strokes` only returns the calls that will paint it, and touches no file.
-
-    Decoding empties the processor's caches, and Python that runs after it holds the GIL three times as long. So a
-    batch's arithmetic is all done first, and between two decodes there is little but ready calls into C.
-    """
-
-    shape: tuple[int, ...]
-    strokes: Callable[[np.ndarray], list[Stroke]]
-    dtype: DTypeLike = np.uint8
-    is_image: bool = False
-
-
-def allocate(samples: Sequence[dict[str, Any]], memory: Memory) -> tuple[Batch, list[list[Stroke]]]:
-    """The batch, and for each sample the calls that fill in its part.
-
-    Arrays are padded with zeros to the largest. Strings and None, and lists, are gathered in lists.
-    """
-    batch: Batch = {}
-    strokes: list[list[Stroke]] = [[] for _ in samples]
+def joined(samples: Sequence[dict[str, Any]], memory: Memory) -> Values:
+    """Arrays and canvases are padded with zeros to the largest. Strings and None, and lists, are gathered in lists."""
     _check_keys(samples)
-    for key, first in samples[0].items():
-        values = [sample[key] for sample in samples]
-        if isinstance(first, Canvas | Sketch | np.ndarray):
-            _check_alike(key, values)
-            shape = map(max, zip(*[value.shape for value in values], strict=True))
-            array = memory.array((len(values), *shape), first.dtype)
-            for row, value in enumerate(values):
-                if isinstance(value, Sketch):
-                    strokes[row] += value.strokes(array[row])
-                elif isinstance(value, Canvas):
-                    strokes[row].append(partial(value.paint, array[row]))
-                else:
-                    _fill(array[row, ...], value)
-            batch[key] = torch.from_numpy(np.moveaxis(array, -1, -3) if getattr(first, "is_image", False) else array)
-        elif isinstance(first, int | float | np.number | np.bool_):
-            batch[key] = torch.from_numpy(np.array(values, np.float32 if type(first) is float else None))
+    return {key: _joined(key, [sample[key] for sample in samples], memory) for key in samples[0]}
+
+
+def _joined(key: str, values: list[Any], memory: Memory) -> np.ndarray | list[Any]:
+    first = values[0]
+    if isinstance(first, int | float | np.number | np.bool_):
+        return np.array(values, np.float32 if type(first) is float else None)
+    if not isinstance(first, Canvas | np.ndarray):
+        return values
+    _check_alike(key, values)
+    shape = map(max, zip(*[value.shape for value in values], strict=True))
+    array = memory.array((len(values), *shape), first.dtype)
+    for row, value in enumerate(values):
+        if isinstance(value, Canvas):
+            value.paint(array[row])
         else:
-            batch[key] = values
-    return batch, strokes
+            _fill(array[row, ...], value)
+    return channels_first(array) if getattr(first, "is_image", False) else array
+
+
+def channels_first(images: np.ndarray) -> np.ndarray:
+    """(..., H, W, 3) seen as (..., 3, H, W). Moving the pixels would cost more than decoding them."""
+    return images.swapaxes(-1, -3).swapaxes(-1, -2)
+
+
+def as_tensors(values: Values) -> Batch:
+    return {key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in values.items()}
+
+
+def only_sample(batch: Batch) -> dict[str, Any]:
+    """A batch of one, without its first axis."""
+    return {key: values[0] for key, values in batch.items()}
 
 
 def _check_keys(samples: Sequence[dict[str, Any]]) -> None:
@@ -94,7 +87,7 @@ def _fill(out: np.ndarray, value: np.ndarray) -> None:
 
 
 def from_tensors(sample: dict[str, Any]) -> dict[str, Any]:
-    """A sample of tensors in the form that `allocate` takes. Images get their channels-last layout back."""
+    """A sample of tensors in the form that `joined` takes. Images get their channels-last layout back."""
     arrays = {key: value.numpy() if isinstance(value, torch.Tensor) else value for key, value in sample.items()}
     return {key: _as_canvas(value) if _is_image(key, value) else value for key, value in arrays.items()}
 
@@ -106,10 +99,3 @@ def _is_image(key: str, value: Any) -> bool:
 def _as_canvas(image: np.ndarray) -> Canvas:
     pixels = np.moveaxis(image, -3, -1)
     return Canvas(pixels.shape, lambda out: _fill(out, pixels), pixels.dtype, is_image=True)
-
-
-def joined(samples: Sequence[dict[str, Any]], memory: Memory) -> Batch:
-    batch, strokes = allocate(samples, memory)
-    for stroke in chain.from_iterable(strokes):
-        stroke()
-    return batch

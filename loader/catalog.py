@@ -106,6 +106,17 @@ class Catalog:
             self._shared[make] = make(self)
         return self._shared[make]
 
+    def boxes(self, track: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        """float32 (..., 4) as annotated. NaN where the track is negative, or does not reach that frame."""
+        track, frame = np.broadcast_arrays(track, frame)
+        boxes, tracks, known = np.full((*track.shape, 4), np.nan, np.float32), self.tracks, track >= 0
+        track, frame = track[known], frame[known]
+        slots = tracks.slot(track, frame)
+        known[known] = inside = (frame >= tracks.first_frame[track]) & (slots < tracks.slot_stop[track])
+        if inside.any():
+            boxes[known] = self.slots.take("box", slots[inside]).flatten().to_numpy().reshape(-1, 4)
+        return boxes
+
     def _evaluate(self, index: Index, where: pl.Expr) -> np.ndarray:
         passes = self._flagged(Slot.ANNOTATED)
         passes[passes] = np.concatenate([passing_boxes(index, name, where) for name in self.datasets])

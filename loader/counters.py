@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Self
 
+import _framedex
 from indexer.media.effort import effort
 
 
@@ -42,6 +43,10 @@ class Stopwatch:
     def seconds(self) -> float:
         return time.perf_counter() - self._start
 
+    def as_planning(self) -> Counters:
+        """Planning opens a pack's shards, and reads none."""
+        return Counters(planning_s=self.seconds, files_opened=(_thread_effort() - self._before).files_opened)
+
     def as_loading(self) -> Counters:
         """Whatever was not reading or decoding counts as transforming."""
         spent = _thread_effort() - self._before
@@ -49,9 +54,10 @@ class Stopwatch:
 
 
 def _thread_effort() -> Counters:
+    reading_s, decoding_s, bytes_read = _framedex.effort()
     return Counters(
-        reading_s=effort.reading_s,
-        decoding_s=effort.decoding_s,
-        bytes_read=effort.bytes_read,
+        reading_s=effort.reading_s + reading_s,
+        decoding_s=effort.decoding_s + decoding_s,
+        bytes_read=effort.bytes_read + bytes_read,
         files_opened=effort.files_opened,
     )

@@ -8,9 +8,10 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
 import polars as pl
 import torch
 import torch.distributed
@@ -22,7 +23,8 @@ from loader.batching import Batch
 from loader.counters import Counters, Stopwatch
 from loader.device import Uploader
 from loader.epochs import Cursor, GivenSteps, Steps
-from loader.pipeline import Loaded, OnError, Order, Pipeline, SkipCounter
+from loader.order import Order
+from loader.pipeline import Loaded, OnError, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
 from loader.selection import Choice, Datasets, Exclude, Split
 from loader.sheets.batches import batch_sheet
@@ -130,7 +132,7 @@ class Loader:
         """The frames of the current epoch's first `n` samples, or of all, over all ranks. It reads no image."""
         check_whole(0, n=n or 0)
         samples = self._pipeline.samples
-        return self._pipeline.describe(self.epoch, samples if n is None else min(n, samples))
+        return self._pipeline.describe(self.epoch, np.arange(samples if n is None else min(n, samples)))
 
     def sample(self, n: int, *, epoch: int | None = None) -> Batch:
         """Sample `n` of an epoch, by default the current one, as a batch of one."""
@@ -167,8 +169,8 @@ class Loader:
         return Uploader(self._device, self._pipeline.recipe.steps)
 
     def _batch_of(self, numbers: list[int], epoch: int | None) -> Batch:
-        orders = [self._pipeline.order(self.epoch if epoch is None else epoch, number) for number in numbers]
-        loaded = self._upload(self._load_on_host(orders))
+        order = self._pipeline.order(self.epoch if epoch is None else epoch, numbers)
+        loaded = self._upload(self._load_on_host(order))
         if loaded.batch is None:
             raise loaded.skipped[numbers[0]]
         return self._hand_over(loaded.batch, loaded.orders)
@@ -191,17 +193,18 @@ class Loader:
         keep_short = not self._pipeline.recipe.training
         return Steps(start, self._pipeline.samples, self.batch_size, rank, world_size, keep_short)
 
-    def _orders(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[list[Order]]:
+    def _orders(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[Order]:
         per_plan = max(_SAMPLES_PER_PLAN // self.batch_size, 1)
         for first in range(0, len(steps), per_plan):
             planned, watch = range(len(steps))[first : first + per_plan], Stopwatch()
-            orders = iter(self._pipeline.orders(epoch, steps.numbers(planned)))
-            self.counters += Counters(planning_s=watch.seconds)
-            yield from (list(islice(orders, steps.size(step))) for step in planned)
+            whole = self._pipeline.order_many(epoch, steps.numbers(planned))
+            orders = [whole[start:stop] for start, stop in pairwise(accumulate(map(steps.size, planned), initial=0))]
+            self.counters += watch.as_planning()
+            yield from orders
 
-    def _load(self, orders: Iterator[list[Order]]) -> Generator[Loaded, None, None]:
-        def load_and_upload(orders: list[Order]) -> Loaded:
-            return self._upload(self._load_on_host(orders))
+    def _load(self, orders: Iterator[Order]) -> Generator[Loaded, None, None]:
+        def load_and_upload(order: Order) -> Loaded:
+            return self._upload(self._load_on_host(order))
 
         def upload(on_host: Future[Loaded]) -> Loaded:
             return self._upload(on_host.result())
@@ -218,8 +221,8 @@ class Loader:
             for future in futures:
                 yield future.result()
 
-    def _load_on_host(self, orders: list[Order]) -> Loaded:
-        return self._pipeline.load(orders, self._uploader.host_memory)
+    def _load_on_host(self, order: Order) -> Loaded:
+        return self._pipeline.load(order, self._uploader.host_memory)
 
     def _upload(self, loaded: Loaded) -> Loaded:
         watch = Stopwatch()

@@ -62,20 +62,3 @@ class Memory:
         if self._pinned:
             return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
         return np.empty(size, np.uint8)
-
-
-class Scratch(threading.local):
-    """Each thread's buffers for pixels on their way into a batch. A sample may use them until the next is painted."""
-
-    def __init__(self) -> None:
-        self._buffers: dict[int, np.ndarray] = {}
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Scratch, ()
-
-    def bytes(self, size: int, number: int = 0) -> np.ndarray:
-        """(size,) uint8 at the start of that buffer."""
-        buffer = self._buffers.get(number)
-        if buffer is None or len(buffer) < size:
-            buffer = self._buffers[number] = np.empty(int(size * _HEADROOM), np.uint8)
-        return buffer[:size]

@@ -3,7 +3,7 @@
 import logging
 import operator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -11,15 +11,16 @@ import polars as pl
 
 from indexer import FramedexError, Index, UnreadableFile
 from loader.arguments import check_share, check_whole
-from loader.batching import Batch, allocate
+from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
 from loader.catalog import Catalog
 from loader.counters import Counters, Stopwatch
 from loader.draws import Draws
-from loader.memory import Memory, Scratch
+from loader.memory import Memory
+from loader.order import Order
 from loader.plan import Plan
 from loader.recipes.recipe import Recipe
 from loader.selection import Choice, select
-from loader.views.sample import Sample
+from loader.views.group import Group
 
 OnError = Literal["raise", "skip"]
 
@@ -29,22 +30,11 @@ _SAMPLES_BEFORE_JUDGING = 100
 _log = logging.getLogger("framedex")
 
 
-class Order(NamedTuple):
-    """One sample to make: a row of a plan."""
-
-    epoch: int
-    number: int
-    attempt: int
-    plan: Plan
-    row: int
-    key: int
-
-
 @dataclass
 class Loaded:
     """`batch` is None if every sample was left out. `skipped` has the first fault of each sample that met one.
 
-    `orders` are those of the batch's rows, after any replacement.
+    `orders` together are the batch's rows, after any replacement.
     """
 
     batch: Batch | None
@@ -70,7 +60,6 @@ class Pipeline:
         for check in recipe.checks:
             check(self.catalog)
         self._sampler = recipe.sampler(self.catalog)
-        self._scratch = Scratch()
         self.samples = self._epoch_length(samples)
         self.batch_bounds: np.ndarray | None = getattr(self._sampler, "batch_bounds", None)
         # Samples are already made in parallel. OpenCV's own threads would only spin, and hang after a fork.
@@ -89,57 +78,63 @@ class Pipeline:
         check_whole(1, samples=samples)
         return int(samples if self.recipe.training or one_pass is None else min(samples, one_pass))
 
-    def orders(self, epoch: int, numbers: np.ndarray, attempt: int = 0) -> list[Order]:
+    def plan(self, epoch: int, numbers: np.ndarray) -> Plan:
+        return self._sampler.plan(Draws.of(self.seed, epoch, numbers))
+
+    def order_many(self, epoch: int, numbers: np.ndarray, attempt: int = 0) -> Order:
         draws = Draws.of(self.seed, epoch, numbers, attempt)
-        plan, keys = self._sampler.plan(draws), draws.bits("view").tolist()
-        return [Order(epoch, number, attempt, plan, row, keys[row]) for row, number in enumerate(numbers.tolist())]
+        return Order.of(self.catalog, epoch, draws, self._sampler.plan(draws))
 
-    def order(self, epoch: int, number: int) -> Order:
+    def order(self, epoch: int, numbers: list[int]) -> Order:
+        """The same for numbers that a user gave."""
         check_whole(0, epoch=epoch)
-        if not 0 <= operator.index(number) < self.samples:
-            raise IndexError(f"there is no sample {number}: an epoch has samples 0 to {self.samples - 1}")
-        return self.orders(epoch, np.array([number]))[0]
+        for number in numbers:
+            if not 0 <= operator.index(number) < self.samples:
+                raise IndexError(f"there is no sample {number}: an epoch has samples 0 to {self.samples - 1}")
+        return self.order_many(epoch, np.array(numbers, np.int64))
 
-    def describe(self, epoch: int, count: int) -> pl.DataFrame:
-        numbers = np.arange(count)
-        return self._sampler.plan(Draws.of(self.seed, epoch, numbers)).describe(self.catalog, numbers)
+    def describe(self, epoch: int, numbers: np.ndarray) -> pl.DataFrame:
+        return self.plan(epoch, numbers).describe(self.catalog, numbers)
 
-    def load(self, orders: list[Order], memory: Memory) -> Loaded:
-        """Make a batch. Damage shows only while painting, so it costs painting the batch again."""
-        loaded, watch = Loaded(None), Stopwatch()
-        views = [view for order in orders for view in self._view(order, loaded)]
-        while views and loaded.batch is None:
-            loaded.batch, strokes = allocate([values for _, values in views], memory)
-            intact = []
-            for (order, values), own in zip(views, strokes, strict=True):
-                try:
-                    for stroke in own:
-                        stroke()
-                    intact.append((order, values))
-                except UnreadableFile as fault:
-                    loaded.batch = None
-                    intact += self._replace(order, fault, loaded)
-            views = intact
-        loaded.counters, loaded.orders = watch.as_loading(), [order for order, _ in views]
+    def load(self, order: Order, memory: Memory) -> Loaded:
+        """Make a batch. If a file is unreadable, its samples are made again one by one, to find whose it is."""
+        watch = Stopwatch()
+        try:
+            loaded = Loaded(self._make(order, memory), orders=[order])
+        except UnreadableFile:
+            loaded = None  # Outside this block, where the failed batch's memory is free again.
+        loaded = loaded or self._load_singly(order, memory)
+        loaded.counters = watch.as_loading()
         return loaded
 
-    def _view(self, order: Order, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:
-        try:
-            values = self.recipe.view(Sample(self.catalog, order.plan, order.row, order.key, self._scratch))
-        except UnreadableFile as fault:
-            return self._replace(order, fault, loaded)
-        return [(order, {"sample": order.number, **values, "_seed": order.key >> 1})]
+    def _make(self, order: Order, memory: Memory) -> Batch:
+        return as_tensors({"sample": order.numbers.copy(), **self.recipe.view(Group(self.catalog, order, memory))})
 
-    def _replace(self, order: Order, fault: UnreadableFile, loaded: Loaded) -> list[tuple[Order, dict[str, Any]]]:
+    def _load_singly(self, order: Order, memory: Memory) -> Loaded:
+        loaded, samples = Loaded(None), []
+        for single in order.singles():
+            wanted: Order | None = single
+            while wanted:
+                try:
+                    samples.append(from_tensors(only_sample(self._make(wanted, memory))))
+                    loaded.orders.append(wanted)
+                    break
+                except UnreadableFile as fault:
+                    loaded.skipped.setdefault(int(single.numbers[0]), fault)
+                    wanted = self._replacement(wanted, fault)
+        loaded.batch = as_tensors(joined(samples, memory)) if samples else None
+        return loaded
+
+    def _replacement(self, single: Order, fault: UnreadableFile) -> Order | None:
         if self._on_error == "raise":
-            advice = f'This is sample {order.number} of epoch {order.epoch}; on_error="skip" would go on without it'
+            where = f"This is sample {single.numbers[0]} of epoch {single.epoch}"
+            advice = f'{where}; on_error="skip" would go on without it'
             raise UnreadableFile(fault.path, fault.kind, f"{fault.reason}. {advice}.") from None
-        loaded.skipped.setdefault(order.number, fault)
         if not self.recipe.training:  # A replacement would count some other item twice.
-            return []
-        if order.attempt == _REPLACEMENTS_TRIED:
-            raise FramedexError(f"{order.attempt} replacements in a row could not be read either. The last: {fault}")
-        return self._view(self.orders(order.epoch, np.array([order.number]), order.attempt + 1)[0], loaded)
+            return None
+        if single.attempt == _REPLACEMENTS_TRIED:
+            raise FramedexError(f"{single.attempt} replacements in a row could not be read either. The last: {fault}")
+        return self.order_many(single.epoch, single.numbers, single.attempt + 1)
 
 
 class SkipCounter:

@@ -40,11 +40,19 @@ class Plan:
         sequence = sequences.owning(rows)
         return cls(0, sequence, np.full(rows.shape, NONE), rows - sequences.first_row[sequence])
 
+    def __getitem__(self, samples: slice) -> Self:
+        extras = {name: values[samples] for name, values in self.extras.items()}
+        return type(self)(self.references, self.sequence[samples], self.track[samples], self.frame[samples], extras)
+
+    def frame_rows(self, sequences: Sequences) -> np.ndarray:
+        """(n, K) int64, and NONE for padding."""
+        return np.where(self.frame == NONE, NONE, sequences.first_row[self.sequence] + self.frame)
+
     def describe(self, catalog: Catalog, samples: np.ndarray) -> pl.DataFrame:
         """One row per frame, with names in place of the catalog's numbers."""
         row, place = np.nonzero(self.frame != NONE)
         sequence, track, frame = self.sequence[row, place], self.track[row, place], self.frame[row, place]
-        frame_row = catalog.sequences.first_row[sequence] + frame
+        frame_row = self.frame_rows(catalog.sequences)[row, place]
         is_target = place >= self.references
         columns = {
             "sample": samples[row],

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from indexer import Index
 from loader.arguments import check_whole
-from loader.batching import Batch, from_tensors, joined
+from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
 from loader.device import finish
 from loader.memory import Memory
 from loader.pipeline import OnError, Pipeline, SkipCounter
@@ -51,12 +51,12 @@ class Samples(Dataset[dict[str, Any]]):
 
     def __getitem__(self, n: int) -> dict[str, Any]:
         """Sample `n` of the current epoch, on the CPU, before the recipe's device steps."""
-        order = self._pipeline.order(int(self._epoch), n + len(self) if -len(self) <= n < 0 else n)
-        loaded = self._pipeline.load([order], self._memory)
+        number = n + len(self) if -len(self) <= n < 0 else n
+        loaded = self._pipeline.load(self._pipeline.order(int(self._epoch), [number]), self._memory)
         if loaded.batch is None:
-            raise loaded.skipped[order.number]
+            raise loaded.skipped[int(number)]
         self._skips.add(1, loaded)
-        return {key: values[0] for key, values in loaded.batch.items()}
+        return only_sample(loaded.batch)
 
     def set_epoch(self, epoch: int) -> None:
         check_whole(0, epoch=epoch)
@@ -65,7 +65,7 @@ class Samples(Dataset[dict[str, Any]]):
     @staticmethod
     def collate(samples: Sequence[dict[str, Any]]) -> Batch:
         """Join samples, padding with zeros where their sizes differ."""
-        return joined([from_tensors(sample) for sample in samples], Memory())
+        return as_tensors(joined([from_tensors(sample) for sample in samples], Memory()))
 
     def to_device(self, batch: Batch, device: str | torch.device = "cpu") -> Batch:
         """Move a collated batch, and normalise it and compute its targets there."""

@@ -61,9 +61,9 @@ def test_it_says_which_recipe_it_chose(bench, index):
 def test_no_run_repeats_a_sample_of_another(bench, index, monkeypatch):
     made, load = [], loader.pipeline.Pipeline.load
 
-    def recording(self, orders, *memory):
-        made.extend(order.key for order in orders)
-        return load(self, orders, *memory)
+    def recording(self, order, *memory):
+        made.extend(order.keys.tolist())
+        return load(self, order, *memory)
 
     monkeypatch.setattr(loader.pipeline.Pipeline, "load", recording)
     for _ in range(2):

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from framedex.report.charts import Chart, frame_histogram
@@ -82,10 +83,8 @@ def _attempt(index: Index, recipe: Recipe, datasets: list[str], splits: list[str
 
 def _plan(pipeline: Pipeline) -> pl.DataFrame:
     """As `Loader.plan`, but spread over the epoch, since an evaluation goes through the datasets in order."""
-    if pipeline.samples <= _SAMPLES:
-        return pipeline.describe(0, pipeline.samples)
-    numbers = spread(pipeline.samples, _SAMPLES)
-    return pipeline.orders(0, numbers)[0].plan.describe(pipeline.catalog, numbers)
+    is_short = pipeline.samples <= _SAMPLES
+    return pipeline.describe(0, np.arange(pipeline.samples) if is_short else spread(pipeline.samples, _SAMPLES))
 
 
 def _mix(trial: _Trial, datasets: list[str]) -> Chart:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
 from indexer.index import Index
@@ -32,6 +33,18 @@ class FrameStore:
             return pack.picture(entry, absolute, (width, height))
         zip_span = None if offset is None else (offset, *self.table.values(row, "zip_length"))
         return Picture(read_image(absolute, zip_span), absolute, (width, height))
+
+    def tiled_entries(self, rows: np.ndarray) -> np.ndarray:
+        """int64 (..., 4), as from `Pack.tiled_entries`, for rows (...). A negative row is padding."""
+        entries = np.zeros((*rows.shape, 4), np.int64)
+        for pack, start, stop in zip(self._packs, self._starts, self._starts[1:], strict=False):
+            if pack and (own := (start <= rows) & (rows < stop)).any():
+                entries[own] = pack.tiled_entries(self.table.take("path", rows[own]).to_pylist())
+        return entries
+
+    def path(self, row: int) -> str:
+        """The frame's file, wherever its bytes are read from."""
+        return self.absolute(row, *self.table.values(row, "path"))
 
     def read(self, row: int, path: str) -> bytes:
         """Any file that the tables name, such as a mask, of the dataset that the row belongs to."""

@@ -5,13 +5,11 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-START, END = b"\xff\xd8", b"\xff\xd9"
+START = b"\xff\xd8"
 SCAN = 0xDA
 
 _MARKER = re.compile(rb"\xff[^\x00\xff]")
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}  # Adobe's segment says how the colours are stored.
-_USUAL_FRAME, _RESTART_INTERVAL = b"\xff\xc0\x00\x11\x08", b"\xff\xdd\x00\x04"
-_LONGEST_USUAL_HEADER, _TABLES_BYTES = 2**14, 640
 _SEQUENTIAL = {0xC0, 0xC1}
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
 
@@ -46,13 +44,6 @@ def frame_header(data: bytes) -> FrameHeader:
             block = 8 * (max(sampling) >> 4), 8 * max(each & 15 for each in sampling)
             return FrameHeader(width, height, *block, start + 5, marker in _SEQUENTIAL)
     raise ValueError("the JPEG has no frame header")
-
-
-def find_size(data: bytes, width: int, height: int) -> int | None:
-    """`size_at` of an ordinary colour JPEG without restart markers, by a search that is far quicker than parsing."""
-    start = data.find(_USUAL_FRAME + struct.pack(">HH", height, width), 0, _LONGEST_USUAL_HEADER)
-    has_restarts = data.find(_RESTART_INTERVAL, 0, start + _TABLES_BYTES) >= 0
-    return None if start < 0 or has_restarts else start + len(_USUAL_FRAME)
 
 
 def without_metadata(data: bytes) -> bytes:

@@ -2,9 +2,8 @@
 
 import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import numpy as np
 import simplejpeg
@@ -16,12 +15,8 @@ from indexer.media import jpeg
 from indexer.media.effort import effort
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
-Region = tuple[int, int, int, int]  # left, top, right, bottom
-Scratch = Callable[[int], np.ndarray]
 
-SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
-_TALLEST_BLOCK = 32
-_UNREAD_ROWS = "extraneous bytes before marker 0xd9"
+_SMALLEST_REDUCED = 16  # Below it, several scales round to one size.
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
 _FOUR_CHANNELS = ("CMYK", "YCCK")
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -75,62 +70,32 @@ class Picture:
 
     def coarsest_step(self, most: float) -> int:
         """The largest `step`, up to `most`, that `decode` takes for this picture."""
-        if not self.is_plain_jpeg or min(self.width, self.height) < SMALLEST_REDUCED:
+        if not self.is_plain_jpeg or min(self.width, self.height) < _SMALLEST_REDUCED:
             return 1
         return next((step for step in (8, 4, 2) if step <= most), 1)
 
-    def decode(
-        self, region: Region | None = None, *, step: int = 1, grey: bool = False, scratch: Scratch | None = None
-    ) -> np.ndarray:
-        """The pixels: uint8 (height, width, 3) in RGB, or with one channel if `grey`.
-
-        Each covers `step` by `step` of the picture's. `region` counts in those larger pixels, and is cut at the
-        right and bottom edges. `scratch(bytes)` may supply the memory.
-        """
-        run, pixels = self.decoding(region or (0, 0, self.width, self.height), step, grey, scratch or _fresh)
-        run()
-        return pixels
-
-    def decoding(
-        self, region: Region, step: int, grey: bool, scratch: Scratch
-    ) -> tuple[Callable[[], object], np.ndarray]:
-        """`decode` in two parts: a call that does the work, and the array that it will fill."""
-        left, top, right, bottom = region
-        data, height = self._cut_below((bottom + 2) * step) if self.is_plain_jpeg else (self.data, self.height)
-        out = pixel_buffer(self.width, height, step, grey, scratch)
-        return partial(self._decode_into, out, data, step), out[top:bottom, left:right]
-
-    def _cut_below(self, rows: int) -> tuple[bytes | bytearray, int]:
-        """The JPEG with a header that says it ends after about `rows`, so that libjpeg stops there, and that height."""
-        height = rows + -rows % _TALLEST_BLOCK
-        size_at = jpeg.find_size(self.data, self.width, self.height) if height < self.height else None
-        if size_at is None:
-            return self.data, self.height
-        shortened = bytearray(self.data)
-        shortened[size_at : size_at + 2] = height.to_bytes(2)
-        return shortened, height
-
-    def _decode_into(self, out: np.ndarray, data: bytes | bytearray, step: int) -> None:
-        if self.is_plain_jpeg:
-            try:
-                return decode_jpeg(data, out, step)
-            except ValueError as error:
-                # libjpeg gives its first complaint, and can only make this one after it has written the last row.
-                if data is not self.data and str(error).endswith(_UNREAD_ROWS):
-                    return None
-        out[...] = self._decode_whole(step, out.shape[2] == 1)[: len(out)]
-        return None
-
-    def _decode_whole(self, step: int, grey: bool) -> np.ndarray:
+    def decode(self, *, step: int = 1, grey: bool = False) -> np.ndarray:
+        """uint8 (height, width, 3) in RGB, or with one channel if `grey`. A pixel covers `step` by `step`."""
         if self.is_plain_jpeg:
             with suppress(ValueError):
-                decode_jpeg(self.data, out := pixel_buffer(self.width, self.height, step, grey, _fresh), step)
-                return out
+                return self._decode_strictly(step, grey)
         if self.data.startswith(jpeg.START):
             self._check_nothing_is_lost()
         with open_image(self.data, self.path) as image:
             upright = ImageOps.exif_transpose(image) if self._is_turned else image
             return _to_array(upright.reduce(step) if step > 1 else upright, grey)
+
+    def _decode_strictly(self, step: int, grey: bool) -> np.ndarray:
+        """Any complaint of libjpeg's raises ValueError."""
+        size, start = (-(-self.height // step), -(-self.width // step)), time.perf_counter()
+        least = size if step > 1 else (0, 0)
+        try:
+            pixels = simplejpeg.decode_jpeg(self.data, "GRAY" if grey else "RGB", False, False, *least)
+        finally:
+            effort.decoding_s += time.perf_counter() - start
+        if pixels.shape[:2] != size:
+            raise ValueError(f"it decodes to {pixels.shape[:2]}, not {size}")
+        return pixels
 
     def _check_nothing_is_lost(self) -> None:
         """Pillow would fill in lost pixels. libjpeg gives only its first warning, so remove the harmless causes."""
@@ -141,30 +106,6 @@ class Picture:
         except ValueError as error:
             if any(words in str(error).lower() for words in _LOST_PIXELS):
                 raise damaged(self.path, str(error)) from None
-
-
-def pixel_buffer(width: int, height: int, step: int, grey: bool, scratch: Scratch) -> np.ndarray:
-    height, width, channels = -(-height // step), -(-width // step), 1 if grey else 3
-    return scratch(height * width * channels).reshape(height, width, channels)
-
-
-def decode_jpeg(data: bytes | bytearray, out: np.ndarray, step: int) -> None:
-    """Fill a `pixel_buffer`. Any complaint of libjpeg's raises ValueError."""
-    height, width, channels = out.shape
-    least = (height, width) if step > 1 else (0, 0)
-    start = time.perf_counter()
-    try:
-        decoded = simplejpeg.decode_jpeg(
-            data, "GRAY" if channels == 1 else "RGB", False, False, *least, buffer=out.ravel()
-        )
-    finally:
-        effort.decoding_s += time.perf_counter() - start
-    if decoded.shape != out.shape:
-        raise ValueError(f"it decodes to {decoded.shape}, not {out.shape}")
-
-
-def _fresh(size: int) -> np.ndarray:
-    return np.empty(size, np.uint8)
 
 
 def _to_array(image: Image.Image, grey: bool) -> np.ndarray:

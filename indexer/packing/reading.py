@@ -3,7 +3,8 @@
 import hashlib
 import os
 import weakref
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -14,6 +15,8 @@ from indexer.errors import FramedexError, UnreadableFile
 from indexer.media.disk import open_file, read_span, retrying
 from indexer.media.pictures import Picture
 from indexer.packing.tiles import TiledPicture
+
+_ABSENT = -1
 
 
 class Entry(NamedTuple):
@@ -55,7 +58,6 @@ class Pack:
             self._lookup = np.asarray(np.load(path, mmap_mode="r"))
         except (OSError, ValueError, EOFError) as error:
             raise FramedexError(f"{path}: it cannot be read ({error}). Run `framedex pack` again.") from None
-        self._keys = self._lookup[0]
         self._descriptors: dict[int, int] = {}
 
     @classmethod
@@ -66,39 +68,62 @@ class Pack:
         return Pack, self._arguments
 
     def find(self, path: str) -> Entry | None:
-        digest = path_hash(path)
-        key = [int.from_bytes(digest[:8], "little"), int.from_bytes(digest[8:], "little")]
-        for column in range(self._keys.searchsorted(np.uint64(key[0])), len(self._keys)):
-            found = self._lookup[:, column].tolist()
-            if found[:2] == key:
-                return Entry(*found[2:])
-            if found[0] != key[0]:
-                break
-        return None
+        found = self._entries([path])[0].tolist()
+        return None if found[0] == _ABSENT else Entry(*found)
+
+    def tiled_entries(self, paths: Sequence[str]) -> np.ndarray:
+        """int64 (paths, 4): each `Entry`, with an open descriptor in place of its shard.
+
+        A row is zeros unless the file is tiled and its shard opens. `picture` reads the others, or says why it cannot.
+        """
+        entries = self._entries(paths)
+        shards, lengths, heads = entries[:, 0], entries[:, 2], entries[:, 3]
+        is_tiled, found = (heads > 0) & (lengths <= limits.BYTES_PER_IMAGE), np.zeros_like(entries)
+        for shard in np.unique(shards[is_tiled]).tolist():
+            with suppress(OSError):
+                descriptor, own = self._descriptor(shard), is_tiled & (shards == shard)
+                found[own, 0], found[own, 1:] = descriptor, entries[own, 1:]
+        return found
 
     def picture(self, entry: Entry, path: str, stated_size: tuple[int, int] | None = None) -> Picture:
-        if entry.head:
-            return TiledPicture(partial(self._read, entry), entry.head, path)
-        return Picture(self._read(entry, 0, entry.length), path, stated_size)
+        data = self._read(entry)
+        return TiledPicture(data, path) if entry.head else Picture(data, path, stated_size)
 
     def read(self, entry: Entry, path: str) -> bytes:
-        return self.picture(entry, path).data if entry.head else self._read(entry, 0, entry.length)
+        return self.picture(entry, path).data if entry.head else self._read(entry)
 
-    def _read(self, entry: Entry, offset: int, length: int) -> bytes:
-        path = f"{self._folder}/{shard_name(entry.shard)}"
-        is_inside = 0 <= length <= min(entry.length - offset, limits.BYTES_PER_IMAGE)
-        data = retrying(self._read_once, path, entry.shard, entry.offset + offset, length) if is_inside else b""
-        if len(data) != length:
+    def _entries(self, paths: Sequence[str]) -> np.ndarray:
+        """int64 (paths, 4). A file that is not in the pack has the shard `_ABSENT`."""
+        keys = np.frombuffer(b"".join(map(path_hash, paths)), "<u8").reshape(-1, 2)
+        first, stop = (self._lookup[0].searchsorted(keys[:, 0], side) for side in ("left", "right"))
+        entries = np.tile(np.array([_ABSENT, 0, 0, 0]), (len(keys), 1))
+        for clash in range((stop - first).max(initial=0)):  # Two hashes all but never share their first half.
+            own = np.flatnonzero(first + clash < stop)
+            own = own[self._lookup[1, first[own] + clash] == keys[own, 1]]
+            entries[own] = self._lookup[2:, first[own] + clash].T
+        return entries
+
+    def _read(self, entry: Entry) -> bytes:
+        path = self._shard_path(entry.shard)
+        is_possible = entry.offset >= 0 and 0 <= entry.length <= limits.BYTES_PER_IMAGE
+        data = retrying(lambda _: self._read_once(entry), path) if is_possible else None
+        if data is None or len(data) != entry.length:
             raise UnreadableFile(path, "damaged_file", "the pack is cut off or garbled; copy or pack it again")
         return data
 
-    def _read_once(self, path: str, shard: int, offset: int, length: int) -> bytes:
+    def _read_once(self, entry: Entry) -> bytes:
+        try:
+            return read_span(self._descriptor(entry.shard), entry.offset, entry.length)
+        except OSError:
+            self._descriptors.pop(entry.shard, None)  # A network file system's handle may have gone stale.
+            raise
+
+    def _descriptor(self, shard: int) -> int:
         descriptor = self._descriptors.get(shard)
         if descriptor is None:
-            descriptor = self._descriptors[shard] = open_file(path)
+            descriptor = self._descriptors[shard] = open_file(self._shard_path(shard))
             weakref.finalize(self, os.close, descriptor)
-        try:
-            return read_span(descriptor, offset, length)
-        except OSError:
-            self._descriptors.pop(shard, None)  # A network file system's handle may have gone stale.
-            raise
+        return descriptor
+
+    def _shard_path(self, shard: int) -> str:
+        return f"{self._folder}/{shard_name(shard)}"

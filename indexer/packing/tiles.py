@@ -4,25 +4,23 @@ A restart marker lets a decoder start afresh. With one every few blocks, and a w
 the picture falls into tiles, and any rectangle of tiles is a JPEG again once it has a header and renumbered markers.
 
 A tiled entry is `_PREFIX`, then uint32 (rows, columns + 1) offsets of the tiles in the JPEG, then the JPEG.
+`native/tiles.hpp` does the cutting.
 """
 
 import math
 import shutil
 import struct
 import subprocess
-from collections.abc import Callable
-from functools import lru_cache, partial
 
 import numpy as np
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.media import jpeg
-from indexer.media.pictures import SMALLEST_REDUCED, Picture, Region, Scratch, damaged, decode_jpeg, pixel_buffer
+from indexer.media.pictures import Picture, damaged
 
 # The picture's width and height, a tile's, the columns of tiles, and where the header holds the picture's size.
 _PREFIX = struct.Struct("<6I")
 _TILE_WIDTH = 64  # Narrower tiles waste fewer pixels, and each costs about eight bytes.
-_FIRST_RESTART = 0xD0
 _GARBLED = "its entry in the pack is garbled"
 _JPEGTRAN_S = 120
 
@@ -77,75 +75,18 @@ def _tile_offsets(data: bytes, rows: int, columns: int) -> np.ndarray:
 
 
 class TiledPicture(Picture):
-    """A picture that reads and decodes only the tiles that a region touches, to the same pixels as the whole.
+    """The JPEG of a tiled entry. It was sound when it was packed, so any complaint about it means damage."""
 
-    `read(offset, length)` gives bytes of the entry.
-    """
-
-    is_plain_jpeg = True
-
-    def __init__(self, read: Callable[[int, int], bytes], head_length: int, path: str) -> None:
-        self._read, self.path, head = read, path, read(0, head_length)
-        self.width, self.height, self._tile_width, self._tile_height, columns, self._size_at = _PREFIX.unpack_from(head)
+    def __init__(self, entry: bytes, path: str) -> None:
         try:
-            shape = -(-self.height // self._tile_height), columns + 1
-            self._offsets = np.ndarray(shape, "<u4", head, _PREFIX.size)
-        except (TypeError, ZeroDivisionError):
+            _, height, _, tile_height, columns, _ = _PREFIX.unpack_from(entry)
+            offsets = -(-height // tile_height) * (columns + 1)
+            super().__init__(entry[_PREFIX.size + 4 * offsets :], path)
+        except (struct.error, ZeroDivisionError, UnreadableFile):
             raise damaged(path, _GARBLED) from None
-        self._start = _PREFIX.size + self._offsets.nbytes
-        self._header = head[self._start :]
 
-    @property
-    def data(self) -> bytes:  # type: ignore[override]
-        return self._read(self._start, int(self._offsets[-1, -1]))
-
-    def decoding(
-        self, region: Region, step: int, grey: bool, scratch: Scratch
-    ) -> tuple[Callable[[], object], np.ndarray]:
-        left, top, right, bottom = region
-        columns, x, width = _tiles_covering(left, right, step, self._tile_width, self.width)
-        rows, y, height = _tiles_covering(top, bottom, step, self._tile_height, self.height)
+    def decode(self, *, step: int = 1, grey: bool = False) -> np.ndarray:
         try:
-            window = (
-                self.data if (width, height) == (self.width, self.height) else self._cut(rows, columns, width, height)
-            )
-        except (IndexError, struct.error):
-            raise damaged(self.path, _GARBLED) from None
-        out, x, y = pixel_buffer(width, height, step, grey, scratch), x // step, y // step
-        return partial(self._decode_into, out, window, step), out[top - y : bottom - y, left - x : right - x]
-
-    def _decode_into(self, out: np.ndarray, data: bytes | bytearray, step: int) -> None:
-        try:
-            decode_jpeg(data, out, step)
+            return self._decode_strictly(step, grey)
         except ValueError as error:
             raise damaged(self.path, f"{_GARBLED}: {error}") from None
-
-    def _cut(self, rows: range, columns: range, width: int, height: int) -> bytearray:
-        bounds = self._offsets[rows.start : rows.stop, columns.start : columns.stop + 1]
-        starts, stops = bounds[:, 0].tolist(), bounds[:, -1].tolist()
-        first = starts[0]
-        band = memoryview(self._read(self._start + first, stops[-1] - first))
-        pieces = [band[start - first : stop - first] for start, stop in zip(starts, stops, strict=True)]
-        window = bytearray().join([self._header, *pieces])
-        struct.pack_into(">HH", window, self._size_at, height, width)
-        ends = (bounds[:, 1:] - bounds[:, :-1]).cumsum()
-        np.frombuffer(window, np.uint8, offset=len(self._header) - 1)[ends] = _restart_markers(len(ends))
-        window[-2:] = jpeg.END
-        return window
-
-
-@lru_cache(maxsize=1024)
-def _restart_markers(count: int) -> np.ndarray:
-    return np.frombuffer(bytes(range(_FIRST_RESTART, _FIRST_RESTART + 8)) * (count // 8 + 1), np.uint8, count)
-
-
-def _tiles_covering(low: int, high: int, step: int, tile: int, limit: int) -> tuple[range, int, int]:
-    """The tiles along one axis, and their first pixel and length.
-
-    Colour is interpolated between samples, so a cut's outermost pixels differ and it has to reach further. libjpeg
-    also treats very narrow pictures differently.
-    """
-    high = min(max((high + 2) * step, SMALLEST_REDUCED), limit)
-    low = max(min((low - 2) * step, high - max(SMALLEST_REDUCED, 6 * step)), 0)
-    tiles = range(low // tile, -(-high // tile))
-    return tiles, tiles.start * tile, min(tiles.stop * tile, limit) - tiles.start * tile

@@ -168,7 +168,7 @@ def _sample_numbers(batches: Loader) -> Generator[list[int], None, None]:
 def _stages_s(pipeline: Pipeline, run: _Run) -> dict[str, float]:
     # A loader plans many samples ahead at once, so its counter for a short run holds none of that or too much.
     numbers, watch = np.arange(min(_SAMPLES_PLANNED, pipeline.samples)), Stopwatch()
-    pipeline.orders(0, numbers)
+    pipeline.order_many(0, numbers)
     planning_s, spent = watch.seconds / len(numbers), run.counters
     totals = {
         "reading": spent.reading_s,
@@ -181,10 +181,9 @@ def _stages_s(pipeline: Pipeline, run: _Run) -> dict[str, float]:
 
 def _frame_rows(pipeline: Pipeline, numbers: list[int]) -> np.ndarray:
     """The frames that the samples show. One that a sample shows twice is read once, and listed once."""
-    plan = pipeline.orders(0, np.array(numbers))[0].plan
-    sample, place = np.nonzero(plan.frame != NONE)
-    rows = pipeline.catalog.sequences.first_row[plan.sequence[sample, place]] + plan.frame[sample, place]
-    return np.unique([sample, rows], axis=1)[1]
+    rows = pipeline.plan(0, np.array(numbers)).frame_rows(pipeline.catalog.sequences)
+    sample, place = np.nonzero(rows != NONE)
+    return np.unique([sample, rows[sample, place]], axis=1)[1]
 
 
 def _pictures(pipeline: Pipeline, numbers: list[int]) -> list[Picture]:

@@ -8,7 +8,7 @@ from loader.arguments import as_names, check_whole
 from loader.recipes.recipe import Recipe, named
 from loader.samplers.snippets import AnnotatedFrames
 from loader.targets.steps import Normalize
-from loader.views.snippets import annotated_frame
+from loader.views.snippets import annotated_frames
 
 
 @named
@@ -30,4 +30,4 @@ def cityscapes_motion(
     if not set(names or ()) <= set(PARTS):
         raise ValueError(f"parts must name some of {', '.join(PARTS)}, got {parts!r}")
     sampler = partial(AnnotatedFrames, parts=names, offset=offset, shuffled=training)
-    return Recipe(sampler, annotated_frame, (Normalize(),) * normalize, training=training, format="cityscapes")
+    return Recipe(sampler, annotated_frames, (Normalize(),) * normalize, training=training, format="cityscapes")

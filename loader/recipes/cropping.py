@@ -12,9 +12,8 @@ from loader.recipes.negatives import negative_rule
 from loader.recipes.recipe import Recipe
 from loader.samplers.hard_examples import NegativeTargets
 from loader.targets.steps import CentreMaps, Normalize, Step
-from loader.views.crops import Augmentation, Crops, check_masks
-from loader.views.framing import Framing, Outside
-from loader.views.sample import View
+from loader.views.crops import Augmentation, Crops, Framing, Outside, check_masks
+from loader.views.group import View
 from loader.views.transformed import Transform, Transformed
 
 Pixels = int | tuple[int, int]
@@ -96,11 +95,12 @@ def cropping(
         rule = negative_rule(chosen["nearest_tracks"], chosen["exclude_own_dataset"], chosen["exclude_own_video"])
         sampler = partial(NegativeTargets, sampler=sampler, share=chosen["negatives"], rule=rule)
     pad_to = None if chosen["pad_to"] is None else whole_pair("pad_to", chosen["pad_to"])
-    view: View = Crops(_framings(chosen), _augmentation(chosen), chosen["masks"], chosen["exact"], pad_to)
+    crops = Crops(_framings(chosen), _augmentation(chosen), chosen["masks"], bool(chosen["exact"]), pad_to)
+    view: View = crops
     if chosen["transform"] is not None:
         if not callable(chosen["transform"]):
             raise TypeError(f"transform must be a function from a sample to a sample, got {chosen['transform']!r}")
-        view = Transformed(view, chosen["transform"])
+        view = Transformed(crops, chosen["transform"])
     steps = [Normalize(), after_normalize] if chosen["normalize"] else []
     if chosen["feature_size"] is not None:
         if chosen["crop"] is None and pad_to is None:
@@ -116,13 +116,13 @@ def cropping(
     )
 
 
-def _framings(chosen: dict[str, Any]) -> dict[str, Framing] | None:
+def _framings(chosen: dict[str, Any]) -> tuple[Framing, Framing] | None:
     if chosen["crop"] is None:
         return None
     if chosen["crop"] not in get_args(Outside):
         raise ValueError(f"crop must be one of {get_args(Outside)} or None, got {chosen['crop']!r}")
     check_number(1, max_shrink=chosen["max_shrink"])
-    return {role: _framing(role, chosen) for role in ("reference", "target")}
+    return _framing("reference", chosen), _framing("target", chosen)
 
 
 def _framing(role: str, chosen: dict[str, Any]) -> Framing:

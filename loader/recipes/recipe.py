@@ -11,7 +11,7 @@ import numpy as np
 from loader.catalog import Catalog
 from loader.plan import Sampler
 from loader.targets.steps import Step
-from loader.views.sample import View
+from loader.views.group import View
 
 Options = ParamSpec("Options")
 

@@ -12,7 +12,7 @@ from loader.sheets.anchors import foreground_anchors, grid_of
 from loader.sheets.frames import frame_tiles
 from loader.sheets.hard_examples import hard_strips
 from loader.sheets.layout import TILE_HEIGHT, Card, Strip, sheet
-from loader.sheets.origins import Origin, Receipts, origin_of
+from loader.sheets.origins import Origin, Receipts, origins_of
 from loader.sheets.tensors import Values, sample_of
 from loader.targets.anchor_grid import AnchorGrid
 
@@ -40,7 +40,7 @@ def batch_sheet(batch: Batch, pipeline: Pipeline | None = None, receipts: Receip
     orders = receipts.find(batch) if receipts else None
     catalog, origins = None, list[Origin | None]([None] * len(batch["sample"]))
     if pipeline and orders:
-        catalog, origins = pipeline.catalog, [origin_of(order, pipeline.catalog) for order in orders]
+        catalog, origins = pipeline.catalog, list(origins_of(orders, pipeline.catalog))
         notes.append(f"{pipeline.recipe.name}, seed {pipeline.seed}, epoch {orders[0].epoch}")
     elif pipeline:
         notes.append(_STRANGER)

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch.utils.weak import WeakIdKeyDictionary
 
 from loader.batching import Batch
 from loader.catalog import Catalog
-from loader.pipeline import Order
-from loader.plan import Plan
+from loader.order import Order
 
 
 class Receipts:
@@ -53,9 +51,11 @@ class Origin:
         return next(iter(self.places.values()))
 
 
-def origin_of(order: Order, catalog: Catalog) -> Origin:
-    plan, row = order.plan, [order.row]
-    own = Plan(plan.references, plan.sequence[row], plan.track[row], plan.frame[row])
-    frames = own.describe(catalog, np.array([order.number])).select("role", "slot", *Place.__annotations__)
+def origins_of(orders: list[Order], catalog: Catalog) -> list[Origin]:
+    return [_origin(single, catalog) for order in orders for single in order.singles()]
+
+
+def _origin(single: Order, catalog: Catalog) -> Origin:
+    frames = single.plan.describe(catalog, single.numbers).select("role", "slot", *Place.__annotations__)
     places = {(role, slot): Place(*place) for role, slot, *place in frames.iter_rows()}
-    return Origin(order.attempt > 0, places)
+    return Origin(single.attempt > 0, places)

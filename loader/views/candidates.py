@@ -1,15 +1,13 @@
 """KeepTrack's stored search areas, as square crops."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from _framedex import Affine, Frame, Window, Windows
+from loader.batching import Values
 from loader.samplers.candidates import STATES
-from loader.views.affine import Affine
-from loader.views.painter import Painter
-from loader.views.sample import Sample, as_boxes
-from loader.views.windows import Window
+from loader.views.group import Group
 
 
 @dataclass(frozen=True)
@@ -19,26 +17,21 @@ class SearchAreas:
     size: int
     exact: bool = False
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        is_pair = sample.frames[0] != sample.frames[1]
-        boxes = [sample.box(0), sample.box(1)]
-        result: dict[str, Any] = {
-            **sample.extras,
-            "state": STATES[sample.extras["state"]],
-            "supervision": "partial_sup" if is_pair else "self_sup",
-            "dataset": sample.dataset_name(0),
-            "sequence": sample.sequence_name(0),
-            "frames": np.array(sample.frames, np.int64),
-            "frame_boxes": as_boxes(boxes),
+    def __call__(self, group: Group) -> Values:
+        order, plan = group.order, group.order.plan
+        samples = zip(group.open_frames(), plan.extras["search_areas"].tolist(), strict=True)
+        windows = Windows([list(map(self._window, frames, areas)) for frames, areas in samples])
+        return {
+            **{name: values.copy() for name, values in plan.extras.items()},
+            "state": [STATES[state] for state in plan.extras["state"].tolist()],
+            "supervision": ["self_sup" if first == second else "partial_sup" for first, second in plan.frame.tolist()],
+            "dataset": list(order.datasets),
+            "sequence": group.catalog.sequences.name.take(plan.sequence[:, 0]).to_pylist(),
+            "frames": plan.frame.astype(np.int64),
+            "frame_boxes": order.boxes.copy(),
+            **group.images(windows, [(self.size, self.size)] * 2, self.exact),
+            **group.split("boxes", windows.moved(order.boxes)),
         }
-        first = self._window(sample, 0)
-        windows = first, self._window(sample, 1) if is_pair else first
-        painter = Painter(windows, sample.scratch, exact=self.exact)
-        for role, window, box in zip(sample.roles, windows, boxes, strict=True):
-            result[f"{role}_images"] = painter.images([window], (self.size, self.size))
-            result[f"{role}_boxes"] = as_boxes([window.to_output.box(box)])
-        return result
 
-    def _window(self, sample: Sample, place: int) -> Window:
-        to_output = Affine.onto_square(sample.extras["search_areas"][place].tolist(), self.size)
-        return Window(sample.picture(place), to_output, self.size, self.size, zeros_outside=True)
+    def _window(self, frame: Frame, area: list[float]) -> Window:
+        return Window(frame, Affine.onto_square(area, self.size), self.size, self.size, zeros_outside=True)

@@ -1,7 +1,6 @@
 """A CO3D item: the image, masks and depth cropped around the object, and the camera of that crop."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,14 +8,16 @@ from typing import Any
 import cv2
 import numpy as np
 
+from _framedex import Affine, Frame, Frames, Window, Windows
 from indexer import UnreadableFile
 from indexer.media.pictures import Picture
 from indexer.parsing.geometry import decode_grey, decode_half_floats
-from loader.batching import Canvas
+from loader.batching import Canvas, Values
+from loader.memory import Memory
 from loader.views.co3d_geometry import Crop, mask_box, nearest, with_context
 from loader.views.co3d_records import Sources
+from loader.views.group import Group, Size
 from loader.views.sample import Sample
-from loader.views.windows import Size
 
 Record = dict[str, Any]
 
@@ -41,14 +42,19 @@ class Co3dItems:
     mask_depths: bool = False
     has_views: bool = False
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        items = [self._item(sample, place) for place in range(len(sample.frames))]
+    def __call__(self, group: Group) -> Values:
+        frames = group.open_frames() if self.load_images else None
+        return group.each(lambda sample: self._sample(sample, frames, group.memory))
+
+    def _sample(self, sample: Sample, frames: Frames | None, memory: Memory) -> dict[str, Any]:
+        shown = frames[sample.row] if frames else [None] * len(sample.frames)
+        items = [self._item(sample, place, frame, memory) for place, frame in enumerate(shown)]
         values = {key: _stacked([item[key] for item in items]) for key in items[0]} if self.has_views else items[0]
         return {**sample.extras, **self._sequence(sample), **values}
 
     def _sequence(self, sample: Sample) -> dict[str, Any]:
         records, clouds = sample.catalog.shared(self.sources)
-        record, first_row = records.sequence(sample.sequences[0]), sample.frame_row(0) - sample.frames[0]
+        record, first_row = records.sequence(sample.sequences[0]), sample.frame_rows[0] - sample.frames[0]
         path = record["point_cloud_path"]
         values = {
             "dataset": record["dataset"],
@@ -63,8 +69,8 @@ class Co3dItems:
             values |= {"sequence_point_cloud": cloud, "num_points": len(cloud)}
         return values
 
-    def _item(self, sample: Sample, place: int) -> dict[str, Any]:
-        row, (records, _) = sample.frame_row(place), sample.catalog.shared(self.sources)
+    def _item(self, sample: Sample, place: int, frame: Frame | None, memory: Memory) -> dict[str, Any]:
+        row, (records, _) = sample.frame_rows[place], sample.catalog.shared(self.sources)
         record, camera = records.frame(row), records.camera(row)
         mask = self._mask(sample, row, record)
         crop, values = self._crop(mask, (record["height"], record["width"]))
@@ -72,9 +78,9 @@ class Co3dItems:
         foreground = None if mask is None else crop.nearest(mask) / _LEVELS
         if self.load_masks:
             values["fg_probability"] = _map(foreground, crop.output)
-        if self.load_images:
-            picture = _of_stated_size(sample.picture(place), record)
-            paint = partial(_paint_image, picture, crop, foreground if self.mask_images else None, sample.scratch.bytes)
+        if frame:
+            _check_size(frame, sample.catalog.frames.path(row), record)
+            paint = partial(_paint_image, frame, crop, foreground if self.mask_images else None, memory)
             values["image_rgb"] = Canvas((*crop.output, 3), paint, np.float32, is_image=True)
             values["mask_crop"] = _map(np.broadcast_to(np.float32(1), crop.scaled), crop.output)
         if self.load_depths:
@@ -88,7 +94,9 @@ class Co3dItems:
             raise UnreadableFile(image, "missing_file", "it has no mask to be masked with; use remove_empty_masks")
         if record["mask_path"] is None or not (self.load_masks or self.box_crop or is_masked):
             return None
-        return decode_grey(_of_stated_size(_picture(sample, row, record["mask_path"]), record))
+        picture = _picture(sample, row, record["mask_path"])
+        _check_size(picture, picture.path, record)
+        return decode_grey(picture)
 
     def _crop(self, mask: np.ndarray | None, image: Size) -> tuple[Crop, dict[str, Any]]:
         whole = (0, 0, image[1], image[0])
@@ -140,18 +148,17 @@ def _picture(sample: Sample, row: int, path: str) -> Picture:
     return Picture(sample.catalog.frames.read(row, path), sample.catalog.frames.absolute(row, path))
 
 
-def _of_stated_size(picture: Picture, record: Record) -> Picture:
+def _check_size(picture: Picture | Frame, path: str, record: Record) -> None:
     if (picture.width, picture.height) != (record["width"], record["height"]):
         sizes = f"{picture.width} x {picture.height}, but annotated as {record['width']} x {record['height']}"
-        raise UnreadableFile(picture.path, "size_mismatch", f"it is {sizes}; fetch it again")
-    return picture
+        raise UnreadableFile(path, "size_mismatch", f"it is {sizes}; fetch it again")
 
 
-def _paint_image(
-    picture: Picture, crop: Crop, weights: np.ndarray | None, scratch: Callable[[int], np.ndarray], out: np.ndarray
-) -> None:
-    height, width = crop.scaled
-    pixels = cv2.resize(picture.decode(crop.region, scratch=scratch), (width, height), interpolation=cv2.INTER_LINEAR)
+def _paint_image(frame: Frame, crop: Crop, weights: np.ndarray | None, memory: Memory, out: np.ndarray) -> None:
+    (left, top, _, _), (height, width) = crop.region, crop.scaled
+    cut = memory.array((1, 1, *crop.size, 3), np.uint8)
+    Windows([[Window(frame, Affine.shift(-left, -top), *crop.size[::-1])]]).paint([cut], exact=True)
+    pixels = cv2.resize(cut[0, 0], (width, height), interpolation=cv2.INTER_LINEAR)
     np.divide(pixels, _LEVELS, out=out[:height, :width])
     if weights is not None:
         out[:height, :width] *= weights[..., None]

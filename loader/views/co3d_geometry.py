@@ -6,8 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from indexer.media.pictures import Region
-from loader.views.windows import Size
+from loader.views.group import Size
+
+Region = tuple[int, int, int, int]  # left, top, right, bottom
 
 _PROBABILITIES = np.arange(256, dtype=np.float32) / 255
 _THRESHOLD_STEP = 0.05

@@ -1,23 +1,40 @@
 """What the pytracking family sees: a crop around the target in each frame, with its labels."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from indexer import FramedexError
-from loader.batching import Sketch, Stroke
+from _framedex import Frame, Windows
+from indexer import FramedexError, UnreadableFile
+from indexer.media.mask_store import MaskStore
+from loader.batching import Values
 from loader.catalog import Catalog
 from loader.plan import NONE
-from loader.views.affine import Affine
-from loader.views.framing import Framing
-from loader.views.painter import Painter
-from loader.views.sample import Box, Sample, as_boxes, mask_store
-from loader.views.whole_frames import padded_size, sizes_of
-from loader.views.windows import Size, Window, layered, padding_sketch
+from loader.views.group import Group, Size
+from loader.views.whole_frames import padded_sizes
 
-_NO_BOX = (0.0, 0.0, 0.0, 0.0)
+Outside = Literal["zeros", "edge", "inside"]
+
 _PASSED_ON = ("reference_", "target_", "is_positive")
+
+
+@dataclass(frozen=True)
+class Framing:
+    """A window with the aspect of `size` and `factor` squared times the jittered box's area.
+
+    Each side of the box is multiplied by exp(normal * `scale`). Its centre then moves by up to half of `shift`
+    (x, y) times the square root of the new area. With `outside="inside"`, a window that exceeds the picture on
+    both axes shrinks until one fits, by at most `max_shrink` times, and is then moved inside.
+    """
+
+    size: Size
+    factor: float
+    shift: tuple[float, float]
+    scale: float
+    outside: Outside
+    max_shrink: float
 
 
 @dataclass(frozen=True)
@@ -33,107 +50,87 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Crops:
-    """`framings` has one entry per role. Without it, frames come whole and unchanged.
+    """`framings` are the references' and the targets'. Without them, frames come whole and unchanged.
 
     The sampler's extras that are named after a role pass into the batch. `<role>_valid` marks the frames that
     have a box; with `objects` and `object_visible`, boxes get an axis of objects.
     """
 
-    framings: dict[str, Framing] | None
+    framings: tuple[Framing, Framing] | None
     augmentation: Augmentation
     masks: bool
     exact: bool
     pad_to: Size | None
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        boxes = _followed_boxes(sample)
-        grey = self.framings is not None and sample.chance(self.augmentation.p_grey)
-        windows = _whole(sample) if self.framings is None else self._crop(sample, self.framings, boxes)
-        painter = Painter(windows, sample.scratch, grey=grey, exact=self.exact)
+    def __call__(self, group: Group) -> Values:
+        return self.values(group, self.windows(group))
 
-        result = {key: value for key, value in sample.extras.items() if key.startswith(_PASSED_ON)}
-        for role, places in sample.roles.items():
-            own = windows[places.start : places.stop]
-            size = self.framings[role].size if self.framings else padded_size(own, self.pad_to)
-            result[f"{role}_images"] = painter.images(own, size)
-            result[f"{role}_boxes"] = as_boxes([_moved(windows[place], boxes[place]) for place in places])
-            if self.framings:
-                result[f"{role}_padding"] = padding_sketch(own, size)
-            else:
-                result[f"{role}_sizes"] = sizes_of(own)
-            if self.masks:
-                result[f"{role}_masks"] = _mask_sketch(sample, windows, boxes, places, size)
-        if "objects" in sample.extras:
-            result |= _every_object(sample, windows)
-        return result | {"dataset": sample.dataset_name(0), "category": sample.category(0)}
+    def windows(self, group: Group) -> Windows:
+        frames, keys, references = group.open_frames(), group.order.keys, group.order.plan.references
+        if self.framings is None:
+            return Windows.whole(frames)
+        return Windows.cropped(frames, _followed_boxes(group), keys, references, self.framings, self.augmentation)
 
-    def _crop(self, sample: Sample, framings: dict[str, Framing], boxes: list[Box | None]) -> list[Window | None]:
-        flip, random = sample.chance(self.augmentation.p_flip), sample.random
-        windows: list[Window | None] = []
-        box = next(filter(None, boxes))
-        for role, places in sample.roles.items():
-            framing, latest = framings[role], None
-            for place in places:
-                if sample.frames[place] == NONE:
-                    windows.append(None)
-                    continue
-                picture, box = sample.picture(place), boxes[place] or box
-                if boxes[place] or latest is None:  # A frame without a box keeps the last window.
-                    latest = self._augmented(framing.draw(box, picture, random), framing.size, flip, sample)
-                brightness = 1 + self.augmentation.brightness * random.uniform(-1, 1)
-                windows.append(Window(picture, latest, *framing.size[::-1], framing.outside == "zeros", brightness))
-        return windows
-
-    def _augmented(self, to_crop: Affine, size: Size, flip: bool, sample: Sample) -> Affine:
-        (height, width), rotation = size, self.augmentation.rotation
-        if flip != sample.chance(self.augmentation.p_crop_flip):
-            to_crop = to_crop.then(Affine.mirror(width))
-        if rotation:
-            to_crop = to_crop.then(Affine.turn(sample.random.uniform(-rotation, rotation), width / 2, height / 2))
-        return to_crop
+    def values(self, group: Group, windows: Windows) -> Values:
+        order, boxes, extras = group.order, _followed_boxes(group), group.order.plan.extras
+        result: Values = {key: values.copy() for key, values in extras.items() if key.startswith(_PASSED_ON)}
+        result |= _every_object(group, windows) if "objects" in extras else group.split("boxes", windows.moved(boxes))
+        result |= {"dataset": order.datasets, "category": order.categories}
+        if self.framings:
+            sizes = [framing.size for framing in self.framings]
+            padding = group.layers(sizes, np.bool_)
+            windows.paint_padding(padding)
+            result |= group.named("padding", padding)
+        else:
+            sizes = padded_sizes(group, windows.sizes(), self.pad_to)
+            result |= group.split("sizes", windows.sizes())
+        if self.masks:
+            masks = group.layers(sizes, np.uint8)
+            windows.paint_masks(masks, partial(_mask, group, boxes))
+            result |= group.named("masks", masks)
+        return result | group.images(windows, sizes, self.exact)
 
 
 def check_masks(catalog: Catalog) -> None:
-    if without := [name for name in catalog.datasets if not catalog.shared(mask_store).has_masks(name)]:
+    if without := [name for name in catalog.datasets if not catalog.shared(_mask_store).has_masks(name)]:
         raise FramedexError(
             f"This recipe needs masks, and there are none in {', '.join(without)}. "
             "Choose other datasets, or make the recipe with masks=False."
         )
 
 
-def _followed_boxes(sample: Sample) -> list[Box | None]:
-    boxes: list[Box | None] = []
-    for role, places in sample.roles.items():
-        valid = sample.extras.get(f"{role}_valid", [True] * len(places))
-        boxes += [sample.box(place) if has_box else None for place, has_box in zip(places, valid, strict=True)]
+def _mask_store(catalog: Catalog) -> MaskStore:
+    return MaskStore(catalog.index, catalog.datasets, catalog.frames)
+
+
+def _mask(group: Group, boxes: np.ndarray, sample: int, place: int, frame: Frame) -> np.ndarray | None:
+    """The followed track's pixels, (height, width) uint8 of 0 and 1, if it has a box there."""
+    if np.isnan(boxes[sample, place, 0]):
+        return None
+    catalog, plan, row = group.catalog, group.order.plan, int(group.order.frame_rows[sample, place])
+    track = plan.track[sample, place]
+    slot, track_id = int(catalog.tracks.slot(track, plan.frame[sample, place])), int(catalog.tracks.id[track])
+    mask = catalog.shared(_mask_store).mask(row, slot, track_id, (frame.width, frame.height))
+    if mask is None:
+        raise UnreadableFile(catalog.frames.path(row), "missing_file", f"object {track_id} has no mask here; add one")
+    return mask
+
+
+def _followed_boxes(group: Group) -> np.ndarray:
+    """(samples, places, 4), and NaN where the sampler says that a target has no box."""
+    boxes, valid = group.order.boxes, group.order.plan.extras.get("target_valid")
+    if valid is not None:
+        boxes = boxes.copy()
+        boxes[:, group.roles["target"]][~valid] = np.nan
     return boxes
 
 
-def _whole(sample: Sample) -> list[Window | None]:
-    return [None if frame == NONE else Window.whole(sample.picture(place)) for place, frame in enumerate(sample.frames)]
-
-
-def _moved(window: Window | None, box: Box | None) -> Box:
-    return window.to_output.box(box) if window and box else _NO_BOX
-
-
-def _mask_sketch(
-    sample: Sample, windows: list[Window | None], boxes: list[Box | None], places: range, size: Size
-) -> Sketch:
-    place_of = {id(windows[place]): place for place in places}
-
-    def strokes(window: Window, out: np.ndarray) -> list[Stroke]:
-        return [lambda: window.to_output.warp_mask(sample.mask(place_of[id(window)]), out)]
-
-    return layered([windows[place] if boxes[place] else None for place in places], size, strokes, np.uint8)
-
-
-def _every_object(sample: Sample, windows: list[Window | None]) -> dict[str, np.ndarray]:
-    objects, visible = sample.extras["objects"], sample.extras["object_visible"]
-    boxes = np.zeros((*visible.shape, 4), np.float32)
-    for place, column in np.argwhere(visible).tolist():
-        boxes[place, column] = _moved(windows[place], sample.box(place, int(objects[column])))
-    result = {"object_ids": np.where(objects == NONE, NONE, sample.catalog.tracks.id[objects])}
-    for role, places in sample.roles.items():
-        result[f"{role}_boxes"], result[f"{role}_valid"] = boxes[places], visible[places]
-    return result
+def _every_object(group: Group, windows: Windows) -> Values:
+    plan = group.order.plan
+    objects, visible = plan.extras["objects"], plan.extras["object_visible"]
+    boxes = group.catalog.boxes(np.where(visible, objects[:, None], NONE), plan.frame[..., None])
+    return {
+        "object_ids": np.where(objects == NONE, NONE, group.catalog.tracks.id[objects]),
+        **group.split("boxes", windows.moved(boxes)),
+        **group.split("valid", visible),
+    }

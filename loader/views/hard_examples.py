@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from loader.batching import Canvas
+from _framedex import Affine, Frames, Window, Windows
+from loader.batching import Canvas, Values
 from loader.samplers.hard_examples import MinedItems, NegativeRule
-from loader.views.affine import Affine
-from loader.views.painter import Painter
-from loader.views.sample import Sample, View
-from loader.views.windows import Window
+from loader.views.group import Group, View
+from loader.views.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,11 @@ class WithHardExamples:
     rule: NegativeRule
     crop_size: int
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        result, items = self.view(sample), sample.catalog.shared(MinedItems)
+    def __call__(self, group: Group) -> Values:
+        return self.view(group) | group.each(self._examples)
+
+    def _examples(self, sample: Sample) -> dict[str, Any]:
+        result, items = dict[str, Any](), sample.catalog.shared(MinedItems)
         track, frame, mined = sample.tracks[0], sample.frames[0], items.mined
         negatives = items.negatives(track, frame, self.negatives, self.rule, sample.random.getrandbits(63))
         positives = items.positives(track, self.positives, sample.random.getrandbits(63))
@@ -42,14 +44,16 @@ class WithHardExamples:
 
     def _crops(self, sample: Sample, items: MinedItems, found: np.ndarray, count: int) -> Canvas:
         """Each box stretched to a square, as pooling would. Frames are read one by one, since there are many."""
-        catalog, size = sample.catalog, self.crop_size
-        rows = items.frame_rows(found)
+        store, size = sample.catalog.frames, self.crop_size
+        rows = items.frame_rows(found).astype(np.int64).reshape(-1, 1, 1)
+        jobs = zip(rows, store.tiled_entries(rows), items.mined.boxes[found].tolist(), strict=True)
 
         def paint(out: np.ndarray) -> None:
             out[len(found) :] = 0
-            for row, box, crop in zip(rows.tolist(), items.mined.boxes[found].tolist(), out, strict=False):
-                window = Window(catalog.frames.picture(row), Affine.onto_square(box, size), size, size)
-                Painter([window], sample.scratch).paint(window, crop)
+            for (row, entry, box), crop in zip(jobs, out, strict=False):
+                (frame,) = Frames(row, entry, store.picture)[0]
+                window = Window(frame, Affine.onto_square(box, size), size, size)
+                Windows([[window]]).paint([crop[None, None]], exact=False)
 
         return Canvas((count, size, size, 3), paint, is_image=True)
 

@@ -4,16 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Any
 
 import numpy as np
 
-from indexer.media.pictures import Picture
-from loader.batching import Canvas
-from loader.views.affine import Affine
-from loader.views.painter import Painter
+from _framedex import Affine, Frame, Window, Windows
+from loader.batching import Values, channels_first
+from loader.views.group import Group
 from loader.views.sample import Sample
-from loader.views.windows import Window
 
 ColourStep = Callable[[np.ndarray, Random], None]
 
@@ -27,17 +24,17 @@ class RandomCrop:
     min_area: float
     aspect: tuple[float, float]
 
-    def __call__(self, picture: Picture, size: int, random: Random) -> Affine:
+    def __call__(self, frame: Frame, size: int, random: Random) -> Affine:
         for _ in range(_CROPS_TRIED):
-            area = random.uniform(self.min_area, 1) * picture.width * picture.height
+            area = random.uniform(self.min_area, 1) * frame.width * frame.height
             aspect = random.uniform(*self.aspect)
             width, height = int(math.sqrt(area * aspect) + 0.5), int(math.sqrt(area / aspect) + 0.5)
             if random.random() < 0.5:
                 width, height = height, width
-            if 0 < width <= picture.width and 0 < height <= picture.height:
-                left, top = random.randint(0, picture.width - width), random.randint(0, picture.height - height)
+            if 0 < width <= frame.width and 0 < height <= frame.height:
+                left, top = random.randint(0, frame.width - width), random.randint(0, frame.height - height)
                 return Affine.onto_square((left, top, left + width, top + height), size)
-        return CentreCrop(size)(picture, size, random)
+        return CentreCrop(size)(frame, size, random)
 
 
 @dataclass(frozen=True)
@@ -46,10 +43,10 @@ class CentreCrop:
 
     short_edge: int
 
-    def __call__(self, picture: Picture, size: int, random: Random) -> Affine:
-        scale = self.short_edge / min(picture.width, picture.height)
-        width, height = int(picture.width * scale + 0.5), int(picture.height * scale + 0.5)
-        resize = Affine.scaling(width / picture.width, height / picture.height)
+    def __call__(self, frame: Frame, size: int, random: Random) -> Affine:
+        scale = self.short_edge / min(frame.width, frame.height)
+        width, height = int(frame.width * scale + 0.5), int(frame.height * scale + 0.5)
+        resize = Affine.scaling(width / frame.width, height / frame.height)
         return resize.then(Affine.shift(-((width - size) // 2), -((height - size) // 2)))
 
 
@@ -64,22 +61,24 @@ class ImageCrops:
     colours: tuple[ColourStep, ...] = ()
     views: int | None = None
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        windows = [self._window(sample) for _ in range(self.views or 1)]
-        painter, seed = Painter(windows, sample.scratch, exact=self.exact), sample.random.getrandbits(64)
-
-        def paint(out: np.ndarray) -> None:
-            random = Random(seed)  # Its own, since a batch may be painted twice.
-            for window, image in zip(windows, out if self.views else [out], strict=True):
-                painter.paint(window, image)
-                for step in self.colours:
-                    step(image, random)
-
+    def __call__(self, group: Group) -> Values:
+        frames, views = group.open_frames(), self.views or 1
+        windows = [[self._window(each, frames[each.row][0]) for _ in range(views)] for each in group.samples]
+        images = group.memory.array((len(windows), views, self.size, self.size, 3), np.uint8)
+        Windows(windows).paint([images], self.exact)
+        if self.colours:
+            for sample, own in zip(group.samples, images, strict=True):
+                self._colour(own, Random(sample.random.getrandbits(64)))
         if self.views:
-            return {"views": Canvas((self.views, self.size, self.size, 3), paint, is_image=True)}
-        return {"images": Canvas((self.size, self.size, 3), paint, is_image=True), "labels": sample.extras["label"]}
+            return {"views": channels_first(images)}
+        return {"images": channels_first(images[:, 0]), "labels": group.order.plan.extras["label"].copy()}
 
-    def _window(self, sample: Sample) -> Window:
-        to_crop = self.crop(sample.picture(0), self.size, sample.random)
+    def _window(self, sample: Sample, frame: Frame) -> Window:
+        to_crop = self.crop(frame, self.size, sample.random)
         flipped = to_crop.then(Affine.mirror(self.size)) if sample.chance(self.p_flip) else to_crop
-        return Window(sample.picture(0), flipped, self.size, self.size)
+        return Window(frame, flipped, self.size, self.size)
+
+    def _colour(self, images: np.ndarray, random: Random) -> None:
+        for image in images:
+            for step in self.colours:
+                step(image, random)

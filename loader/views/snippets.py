@@ -4,20 +4,32 @@ from typing import Any
 
 import numpy as np
 
+from _framedex import Frame, Windows
 from indexer.parsing.cityscapes import CLASS_NUMBERS, decode_16_bit, depth_of
-from loader.batching import Canvas
-from loader.views.painter import Painter
-from loader.views.sample import Sample, as_boxes
-from loader.views.whole_frames import sizes_of
-from loader.views.windows import Window
+from loader.batching import Canvas, Values
+from loader.views.group import Group
+from loader.views.sample import Sample
+from loader.views.whole_frames import padded_sizes
 
 
-def annotated_frame(sample: Sample) -> dict[str, Any]:
-    extras, result = sample.extras, {"sequence": sample.sequence_name(0), **_images(sample)}
+def annotated_frames(group: Group) -> Values:
+    frames = group.open_frames()
+    windows = Windows.whole(frames)
+    sizes = windows.sizes()
+    return {
+        **group.images(windows, padded_sizes(group, sizes, None, divisor=1), exact=True),
+        **group.split("sizes", sizes),
+        **group.each(lambda sample: _annotations(sample, frames[sample.row][0])),
+    }
+
+
+def _annotations(sample: Sample, frame: Frame) -> dict[str, Any]:
+    extras, result = sample.extras, dict[str, Any](sequence=sample.sequence_name(0))
     if "instances" in extras["parts"]:
-        result |= _instances(sample)
+        result |= _instances(sample, frame)
     if "depth" in extras["parts"]:
-        result["depth"] = depth_of(_values(sample, "disparity_path"), extras["baseline"], extras["focal_length"])
+        disparity = _values(sample, frame, "disparity_path")
+        result["depth"] = depth_of(disparity, extras["baseline"], extras["focal_length"])
     if "intrinsics" in extras["parts"]:
         result["intrinsics"] = np.array([extras["focal_length"], extras["cx"], extras["cy"]], np.float32)
     if "motion" in extras["parts"]:
@@ -25,17 +37,8 @@ def annotated_frame(sample: Sample) -> dict[str, Any]:
     return result
 
 
-def _images(sample: Sample) -> dict[str, Any]:
-    windows = [Window.whole(sample.picture(place)) for place in range(len(sample.frames))]
-    painter, result = Painter(windows, sample.scratch, exact=True), dict[str, Any]()
-    for role, window in zip(sample.roles, windows, strict=False):
-        result[f"{role}_images"] = painter.images([window], (window.height, window.width))
-        result[f"{role}_sizes"] = sizes_of([window])
-    return result
-
-
-def _instances(sample: Sample) -> dict[str, Any]:
-    tracks, pixels = sample.extras["tracks"], _values(sample, "mask_path")
+def _instances(sample: Sample, frame: Frame) -> dict[str, Any]:
+    tracks, pixels = sample.extras["tracks"], _values(sample, frame, "mask_path")
     ids, categories = sample.catalog.tracks.id[tracks], sample.catalog.tracks.category.take(tracks).to_pylist()
     height, width = pixels.shape
 
@@ -47,11 +50,11 @@ def _instances(sample: Sample) -> dict[str, Any]:
         "num_instances": len(ids),
         "instance_ids": ids,
         "classes": np.array([CLASS_NUMBERS[name] for name in categories], np.int64),
-        "boxes": as_boxes([sample.box(0, track) for track in tracks.tolist()]),
+        "boxes": sample.catalog.boxes(tracks, np.array(sample.frames[0])),
         "masks": Canvas((len(ids), height, width), paint_masks),
     }
 
 
-def _values(sample: Sample, column: str) -> np.ndarray:
-    frames, row, path, picture = sample.catalog.frames, sample.frame_row(0), sample.extras[column], sample.picture(0)
-    return decode_16_bit(frames.read(row, path), frames.absolute(row, path), (picture.width, picture.height))
+def _values(sample: Sample, frame: Frame, column: str) -> np.ndarray:
+    store, row, path = sample.catalog.frames, sample.frame_rows[0], sample.extras[column]
+    return decode_16_bit(store.read(row, path), store.absolute(row, path), (frame.width, frame.height))

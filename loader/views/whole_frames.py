@@ -1,18 +1,15 @@
 """Whole frames, resized and padded, as Siam R-CNN sees them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 import numpy as np
 
+from _framedex import Affine, Frame, Window, Windows
 from indexer import FramedexError
-from indexer.media.pictures import Picture
-from loader.views.affine import Affine
-from loader.views.painter import Painter
-from loader.views.sample import Box, Sample, as_boxes
-from loader.views.windows import Size, Window
+from loader.batching import Values
+from loader.views.group import Group, Size
+from loader.views.sample import Sample
 
 _SIZE_DIVISOR = 32
 
@@ -28,56 +25,55 @@ class WholeFrames:
     p_grey: float = 0.0
     pad_to: Size | None = None
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        grey, result = sample.chance(self.p_grey), dict[str, Any]()
-        windows = [self._window(sample, sample.picture(place)) for place in range(len(sample.frames))]
-        painter = Painter(windows, sample.scratch, grey=grey, exact=True)
-        for role, places in sample.roles.items():
-            own = windows[places.start : places.stop]
-            result[f"{role}_images"] = painter.images(own, padded_size(own, self.pad_to))
-            result[f"{role}_boxes"] = as_boxes([_clipped(windows[place], sample.box(place)) for place in places])
-            result[f"{role}_sizes"] = sizes_of(own)
-        return result
+    def __call__(self, group: Group) -> Values:
+        frames, order = group.open_frames(), group.order
+        windows = Windows([self._windows(sample, frames[sample.row]) for sample in group.samples])
+        sizes = windows.sizes()
+        corners = sizes[..., [1, 0, 1, 0]].astype(np.float32)
+        return {
+            **group.images(windows, padded_sizes(group, sizes, self.pad_to), exact=True),
+            **group.split("boxes", windows.moved(order.boxes).clip(0, corners)),
+            **group.split("sizes", sizes),
+            "_seed": (order.keys >> 1).astype(np.int64),
+        }
 
-    def _window(self, sample: Sample, picture: Picture) -> Window:
-        short, long = sorted((picture.height, picture.width))
-        scale = sample.random.randint(*self.short_edge) / short if self.short_edge else 1.0
+    def _windows(self, sample: Sample, frames: list[Frame]) -> list[Window]:
+        grey = sample.chance(self.p_grey)
+        return [self._window(sample, frame, grey) for frame in frames]
+
+    def _window(self, sample: Sample, frame: Frame, grey: bool) -> Window:
+        sides = frame.height, frame.width
+        scale = sample.random.randint(*self.short_edge) / min(sides) if self.short_edge else 1.0
         if self.max_size:
-            scale = min(scale, self.max_size / long)
-        height, width = (max(int(side * scale + 0.5), 1) for side in (picture.height, picture.width))
+            scale = min(scale, self.max_size / max(sides))
+        height, width = (max(int(side * scale + 0.5), 1) for side in sides)
         blur_width = sample.random.randint(*self.blur_width) if sample.chance(self.p_blur) else 0
-        resize = Affine.scaling(width / picture.width, height / picture.height)
-        return Window(picture, resize, width, height, blur_width=blur_width)
+        resize = Affine.scaling(width / sides[1], height / sides[0])
+        return Window(frame, resize, width, height, grey=grey, blur_width=blur_width)
 
 
 @dataclass(frozen=True)
 class NamedPairs(WholeFrames):
     """Adds `id`, which is `<sequence>__<object>__<stem of the target's file>`."""
 
-    def __call__(self, sample: Sample) -> dict[str, Any]:
-        track_id, stem = sample.catalog.tracks.id[sample.tracks[1]], PurePosixPath(sample.picture(1).path).stem
-        return super().__call__(sample) | {"id": f"{sample.sequence_name(1)}__{track_id}__{stem}"}
+    def __call__(self, group: Group) -> Values:
+        return super().__call__(group) | {"id": list(map(_pair_name, group.samples))}
 
 
-def sizes_of(windows: Sequence[Window | None]) -> np.ndarray:
-    """(windows, 2) as height and width."""
-    return np.array([(window.height, window.width) if window else (0, 0) for window in windows], np.int64)
+def _pair_name(sample: Sample) -> str:
+    track_id, path = sample.catalog.tracks.id[sample.tracks[1]], sample.catalog.frames.path(sample.frame_rows[1])
+    return f"{sample.sequence_name(1)}__{track_id}__{PurePosixPath(path).stem}"
 
 
-def padded_size(windows: Sequence[Window | None], pad_to: Size | None) -> Size:
-    """Room for every window: `pad_to`, or else the next multiple of 32."""
+def padded_sizes(group: Group, sizes: np.ndarray, pad_to: Size | None, divisor: int = _SIZE_DIVISOR) -> list[Size]:
+    """For each role, room for its windows of `sizes` (samples, places, 2): `pad_to`, or a multiple of `divisor`."""
     if pad_to is None:
-        height, width = sizes_of(windows).max(axis=0, initial=1).tolist()
-        return height + -height % _SIZE_DIVISOR, width + -width % _SIZE_DIVISOR
-    for window in filter(None, windows):
-        if window.height > pad_to[0] or window.width > pad_to[1]:
-            raise FramedexError(
-                f"{window.picture.path}: the frame comes out {window.height} high and {window.width} wide, "
-                f"which does not fit pad_to={pad_to}. Raise pad_to."
-            )
-    return pad_to
-
-
-def _clipped(window: Window, box: Box) -> Box:
-    x1, y1, x2, y2 = (max(value, 0) for value in window.to_output.box(box))
-    return min(x1, window.width), min(y1, window.height), min(x2, window.width), min(y2, window.height)
+        largest = (sizes[:, places].max(axis=(0, 1), initial=1).tolist() for places in group.roles.values())
+        return [(height + -height % divisor, width + -width % divisor) for height, width in largest]
+    if (too_large := (sizes > pad_to).any(axis=2)).any():
+        (height, width), row = sizes[too_large][0], int(group.order.frame_rows[too_large][0])
+        raise FramedexError(
+            f"{group.catalog.frames.path(row)}: the frame comes out {height} high and {width} wide, "
+            f"which does not fit pad_to={pad_to}. Raise pad_to."
+        )
+    return [pad_to] * len(group.roles)

@@ -1,0 +1,63 @@
+// Rectangles of pixels, and the table with a row per sample that holds a batch's frames or windows.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+namespace framedex {
+
+using Bytes = std::vector<std::uint8_t>;
+
+constexpr int divided_up(int number, int divisor) { return (number + divisor - 1) / divisor; }
+
+// Whole pixels, without those at `right` and `bottom`.
+struct Region {
+    int left, top, right, bottom;
+
+    int width() const { return right - left; }
+    int height() const { return bottom - top; }
+
+    Region joined(const Region& other) const {
+        return {std::min(left, other.left), std::min(top, other.top), std::max(right, other.right),
+                std::max(bottom, other.bottom)};
+    }
+};
+
+// uint8 (height, width, channels), in memory that something else owns.
+struct Pixels {
+    std::uint8_t* data;
+    int height, width, channels;
+    std::ptrdiff_t row_bytes;
+
+    // At the start of `buffer`, which grows to hold them.
+    static Pixels within(Bytes& buffer, int height, int width, int channels) {
+        const std::ptrdiff_t row_bytes = std::ptrdiff_t{width} * channels;
+        buffer.resize(std::max<std::size_t>(buffer.size(), height * row_bytes));
+        return {buffer.data(), height, width, channels, row_bytes};
+    }
+
+    std::uint8_t* at(int y, int x) const { return data + y * row_bytes + std::ptrdiff_t{x} * channels; }
+
+    // A region is cut at the right and bottom edges.
+    Pixels part(const Region& region) const {
+        const int right = std::min(region.right, width), bottom = std::min(region.bottom, height);
+        const int left = std::min(region.left, right), top = std::min(region.top, bottom);
+        return {at(top, left), bottom - top, right - left, channels, row_bytes};
+    }
+
+    void fill(int y, int first, int stop, std::uint8_t value) const {
+        std::memset(at(y, first), value, at(y, stop) - at(y, first));
+    }
+
+    void copy_to(const Pixels& out) const {
+        for (int y = 0; y < height; ++y) std::copy(at(y, 0), at(y, width), out.at(y, 0));
+    }
+};
+
+template <typename Cell>
+using BySample = std::vector<std::vector<Cell>>;
+
+}  // namespace framedex
