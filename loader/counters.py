@@ -1,8 +1,9 @@
 """Where a loader's time goes."""
 
+import operator
 import time
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import _framedex
 from indexer.media.effort import effort
@@ -33,6 +34,9 @@ class Counters:
         return type(self)(**{name: value - getattr(other, name) for name, value in vars(self).items()})
 
 
+Spent = dict[str, Any]  # Some fields of `Counters`, in a form that is far quicker to make and add.
+
+
 class Stopwatch:
     """Measures the current thread from now on."""
 
@@ -43,21 +47,22 @@ class Stopwatch:
     def seconds(self) -> float:
         return time.perf_counter() - self._start
 
-    def as_planning(self) -> Counters:
+    def as_planning(self) -> Spent:
         """Planning opens a pack's shards, and reads none."""
-        return Counters(planning_s=self.seconds, files_opened=(_thread_effort() - self._before).files_opened)
+        return {"planning_s": self.seconds, "files_opened": self.as_loading()["files_opened"]}
 
-    def as_loading(self) -> Counters:
+    def as_loading(self) -> Spent:
         """Whatever was not reading or decoding counts as transforming."""
-        spent = _thread_effort() - self._before
-        return replace(spent, transforming_s=self.seconds - spent.reading_s - spent.decoding_s)
+        reading_s, decoding_s, bytes_read, files_opened = map(operator.sub, _thread_effort(), self._before)
+        return {
+            "reading_s": reading_s,
+            "decoding_s": decoding_s,
+            "transforming_s": self.seconds - reading_s - decoding_s,
+            "bytes_read": bytes_read,
+            "files_opened": files_opened,
+        }
 
 
-def _thread_effort() -> Counters:
-    reading_s, decoding_s, bytes_read = _framedex.effort()
-    return Counters(
-        reading_s=effort.reading_s + reading_s,
-        decoding_s=effort.decoding_s + decoding_s,
-        bytes_read=effort.bytes_read + bytes_read,
-        files_opened=effort.files_opened,
-    )
+def _thread_effort() -> tuple[float, float, int, int]:
+    reading_s, decoding_s, count = _framedex.effort()
+    return effort.reading_s + reading_s, effort.decoding_s + decoding_s, effort.bytes_read + count, effort.files_opened

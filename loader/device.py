@@ -12,11 +12,14 @@ from loader.targets.anchors import Allocator
 from loader.targets.steps import Step
 
 
-def finish(batch: Batch, steps: Sequence[Step], device: torch.device, empty: Allocator | None = None) -> Batch:
+def finish(batch: Batch, steps: Sequence[Step], device: torch.device) -> Batch:
     """The batch as the user gets it. The given one is left as it is."""
-    batch = {key: _moved(value, device) for key, value in batch.items()}
+    return _after(steps, {key: _moved(value, device) for key, value in batch.items()}, partial(_empty, device))
+
+
+def _after(steps: Sequence[Step], batch: Batch, empty: Allocator) -> Batch:
     for step in steps:
-        step(batch, empty or partial(_empty, device))
+        step(batch, empty)
     return {key: value for key, value in batch.items() if not key.startswith("_")}
 
 
@@ -48,7 +51,7 @@ class Uploader:
             # The current device is per thread, so settle here which one a bare "cuda" means.
             device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
             self._stream = torch.cuda.Stream(device)
-        self.device, self._steps = device, steps
+        self.device, self.is_host, self._steps = device, device.type == "cpu", steps
         self.host_memory = Memory(pinned=device.type == "cuda")
 
     def enter_thread(self) -> None:
@@ -56,8 +59,11 @@ class Uploader:
             torch.cuda.set_device(self.device)
 
     def upload(self, batch: Batch) -> Batch:
+        """It may change the given batch."""
+        if self.is_host:
+            return _after(self._steps, batch, self.host_memory.tensor)
         if self._stream is None:
-            return finish(batch, self._steps, self.device, self.host_memory.tensor if self.is_host else None)
+            return finish(batch, self._steps, self.device)
         with torch.cuda.stream(self._stream):
             finished = finish(batch, self._steps, self.device)
         # Only this thread waits. After it, the pinned memory is free to reuse and the tensors are ready.
@@ -69,7 +75,3 @@ class Uploader:
         if self._stream is not None:
             _record(list(batch.values()), torch.cuda.current_stream(self.device))
         return batch
-
-    @property
-    def is_host(self) -> bool:
-        return self.device.type == "cpu"

@@ -3,10 +3,11 @@
 import copy
 import operator
 import os
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import asdict
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -20,7 +21,7 @@ from PIL import Image
 from indexer import FramedexError, Index
 from loader.arguments import check_whole
 from loader.batching import Batch
-from loader.counters import Counters, Stopwatch
+from loader.counters import Counters, Spent, Stopwatch
 from loader.device import Uploader
 from loader.epochs import Cursor, GivenSteps, Steps
 from loader.order import Order
@@ -86,13 +87,21 @@ class Loader:
         self._device, self._rank, self._world_size = torch.device(device), rank, world_size
         if self._device.type == "cuda" and not torch.cuda.is_available():
             raise FramedexError('torch finds no CUDA device here. Pass device="cpu", or install torch for CUDA.')
-        self.counters, self._skips, self._receipts = Counters(), SkipCounter(max_skipped), Receipts()
+        self._spent, self._skips, self._receipts = asdict(Counters()), SkipCounter(max_skipped), Receipts()
         self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
         self._settings = settings_of(index, self._pipeline, exclude is not None, on_error)
 
     @property
     def epoch(self) -> int:
         return self.sampler.epoch
+
+    @property
+    def counters(self) -> Counters:
+        return Counters(**self._spent)
+
+    @counters.setter
+    def counters(self, counters: Counters) -> None:
+        self._spent = asdict(counters)
 
     @property
     def skipped(self) -> int:
@@ -119,14 +128,15 @@ class Loader:
         if not len(steps):
             self.sampler.advance(epoch, start, is_last=True)
         with closing(self._load(self._orders(epoch, steps))) as batches:
-            waiting = Stopwatch()
+            last, asked = len(steps) - 1, time.perf_counter()
             for step, loaded in enumerate(batches):
-                self._skips.add(steps.size(step), loaded)
-                self.sampler.advance(epoch, steps.position_after(step), is_last=step == len(steps) - 1)
-                self.counters += loaded.counters + Counters(samples=steps.size(step), waiting_s=waiting.seconds)
+                samples = steps.size(step)
+                self._skips.add(samples, loaded)
+                self.sampler.advance(epoch, steps.position_after(step), is_last=step == last)
+                self._count(loaded.spent | {"samples": samples, "waiting_s": time.perf_counter() - asked})
                 if loaded.batch is not None:
                     yield self._hand_over(loaded.batch, loaded.orders)
-                waiting = Stopwatch()
+                asked = time.perf_counter()
 
     def plan(self, n: int | None = None) -> pl.DataFrame:
         """The frames of the current epoch's first `n` samples, or of all, over all ranks. It reads no image."""
@@ -199,7 +209,7 @@ class Loader:
             planned, watch = range(len(steps))[first : first + per_plan], Stopwatch()
             whole = self._pipeline.order_many(epoch, steps.numbers(planned))
             orders = [whole[start:stop] for start, stop in pairwise(accumulate(map(steps.size, planned), initial=0))]
-            self.counters += watch.as_planning()
+            self._count(watch.as_planning())
             yield from orders
 
     def _load(self, orders: Iterator[Order]) -> Generator[Loaded, None, None]:
@@ -225,6 +235,12 @@ class Loader:
         return self._pipeline.load(order, self._uploader.host_memory)
 
     def _upload(self, loaded: Loaded) -> Loaded:
-        watch = Stopwatch()
-        batch = None if loaded.batch is None else self._uploader.upload(loaded.batch)
-        return replace(loaded, batch=batch, counters=loaded.counters + Counters(device_s=watch.seconds))
+        start = time.perf_counter()
+        if loaded.batch is not None:
+            loaded.batch = self._uploader.upload(loaded.batch)
+        loaded.spent["device_s"] = time.perf_counter() - start
+        return loaded
+
+    def _count(self, spent: Spent) -> None:
+        for name, amount in spent.items():
+            self._spent[name] += amount

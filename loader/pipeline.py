@@ -13,7 +13,7 @@ from indexer import FramedexError, Index, UnreadableFile
 from loader.arguments import check_share, check_whole
 from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
 from loader.catalog import Catalog
-from loader.counters import Counters, Stopwatch
+from loader.counters import Spent, Stopwatch
 from loader.draws import Draws
 from loader.memory import Memory
 from loader.order import Order
@@ -39,7 +39,7 @@ class Loaded:
 
     batch: Batch | None
     skipped: dict[int, UnreadableFile] = field(default_factory=dict)
-    counters: Counters = field(default_factory=Counters)
+    spent: Spent = field(default_factory=dict)
     orders: list[Order] = field(default_factory=list)
 
 
@@ -104,7 +104,7 @@ class Pipeline:
         except UnreadableFile:
             loaded = None  # Outside this block, where the failed batch's memory is free again.
         loaded = loaded or self._load_singly(order, memory)
-        loaded.counters = watch.as_loading()
+        loaded.spent = watch.as_loading()
         return loaded
 
     def _make(self, order: Order, memory: Memory) -> Batch:

@@ -3,12 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from indexer.media.pictures import Picture
 from loader.views.crops import Augmentation, Framing
 
 def effort() -> tuple[float, float, int]:
     """This thread's seconds of reading, seconds of decoding and bytes read, so far."""
+
+class Pool:
+    def __init__(self, allocate: Callable[[int], np.ndarray], /) -> None: ...
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike, /) -> np.ndarray: ...
 
 class Affine:
     @staticmethod
@@ -47,20 +52,15 @@ class Window:
         blur_width: int = 0,
     ) -> None: ...
 
+class Cropper:
+    def __init__(self, reference: Framing, target: Framing, augmentation: Augmentation, /) -> None: ...
+
 class Windows:
     def __init__(self, by_sample: list[list[Window]], /) -> None: ...
     @staticmethod
     def whole(frames: Frames, /) -> Windows: ...
     @staticmethod
-    def cropped(
-        frames: Frames,
-        boxes: np.ndarray,
-        keys: np.ndarray,
-        references: int,
-        framings: tuple[Framing, Framing],
-        augmentation: Augmentation,
-        /,
-    ) -> Windows: ...
+    def cropped(frames: Frames, cropper: Cropper, boxes: np.ndarray, references: int, keys: np.ndarray, /) -> Windows: ...
     @property
     def seeds(self) -> list[int]: ...
     def sizes(self) -> np.ndarray: ...

@@ -60,11 +60,6 @@ class Libraries {
         blur_(both, py::make_tuple(width, 1), both);
     }
 
-    void scale(const Pixels& pixels, double factor) const {
-        const py::array both = array(pixels);
-        scale_(both, both, factor);
-    }
-
     void grey_to_rgb(const Pixels& grey, const Pixels& out) const { convert_(array(grey), grey_to_rgb_, array(out)); }
 
   private:
@@ -87,10 +82,10 @@ class Libraries {
     const py::object decode_jpeg_ = py::module_::import("simplejpeg").attr("decode_jpeg");
     const py::str rgb_{"RGB"}, grey_{"GRAY"};
     const py::module_ cv2_ = py::module_::import("cv2");
-    const py::object warp_ = cv2_.attr("warpAffine"), blur_ = cv2_.attr("blur"), scale_ = cv2_.attr("convertScaleAbs"),
-                     convert_ = cv2_.attr("cvtColor"), grey_to_rgb_ = cv2_.attr("COLOR_GRAY2RGB"),
-                     linear_ = cv2_.attr("INTER_LINEAR"), nearest_ = cv2_.attr("INTER_NEAREST"),
-                     repeat_edge_ = cv2_.attr("BORDER_REPLICATE"), zero_edge_ = cv2_.attr("BORDER_CONSTANT");
+    const py::object warp_ = cv2_.attr("warpAffine"), blur_ = cv2_.attr("blur"), convert_ = cv2_.attr("cvtColor"),
+                     grey_to_rgb_ = cv2_.attr("COLOR_GRAY2RGB"), linear_ = cv2_.attr("INTER_LINEAR"),
+                     nearest_ = cv2_.attr("INTER_NEAREST"), repeat_edge_ = cv2_.attr("BORDER_REPLICATE"),
+                     zero_edge_ = cv2_.attr("BORDER_CONSTANT");
 };
 
 }  // namespace framedex

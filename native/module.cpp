@@ -2,6 +2,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "pool.hpp"
 #include "windows.hpp"
 
 using namespace framedex;
@@ -18,12 +19,10 @@ Framing framing_of(const py::handle& settings) {
     return {height, width, number("factor"), shift_x, shift_y, number("scale"), outside, number("max_shrink")};
 }
 
-Windows cropped(const Frames& frames, const Boxes& boxes, const Keys& keys, std::size_t references,
-                const std::array<py::object, 2>& framings, const py::handle& augmentation) {
+Cropper cropper_of(const py::handle& reference, const py::handle& target, const py::handle& augmentation) {
     const auto number = [&](const char* name) { return augmentation.attr(name).cast<double>(); };
-    const Cropper cropper{framing_of(framings[0]), framing_of(framings[1]), number("p_flip"),    number("p_crop_flip"),
-                          number("p_grey"),        number("rotation"),      number("brightness")};
-    return Windows::cropped(frames, cropper, boxes, references, keys);
+    return {framing_of(reference), framing_of(target), number("p_flip"),    number("p_crop_flip"),
+            number("p_grey"),      number("rotation"), number("brightness")};
 }
 
 Window window_of(std::shared_ptr<Frame> frame, const Affine& to_output, int width, int height, bool zeros_outside,
@@ -38,6 +37,8 @@ PYBIND11_MODULE(_framedex, module) {
     Libraries::get();
 
     module.def("effort", [] { return std::tuple(effort.reading_s, effort.decoding_s, effort.bytes_read); });
+
+    py::class_<Pool, std::shared_ptr<Pool>>(module, "Pool").def(py::init<py::function>()).def("array", &Pool::array);
 
     py::class_<Affine>(module, "Affine")
         .def_static("scaling", &Affine::scaling)
@@ -59,10 +60,12 @@ PYBIND11_MODULE(_framedex, module) {
         .def(py::init(&window_of), "frame"_a.none(false), "to_output"_a, "width"_a, "height"_a, py::kw_only(),
              "zeros_outside"_a = false, "grey"_a = false, "blur_width"_a = 0);
 
+    py::class_<Cropper>(module, "Cropper").def(py::init(&cropper_of));
+
     py::class_<Windows>(module, "Windows")
         .def(py::init<BySample<Window>>())
         .def_static("whole", &Windows::whole)
-        .def_static("cropped", &cropped)
+        .def_static("cropped", &Windows::cropped)
         .def_readonly("seeds", &Windows::seeds)
         .def("sizes", &Windows::sizes)
         .def("moved", &Windows::moved)

@@ -60,7 +60,6 @@ inline void paint_window(const Window& window, const Pixels& source, const Affin
         libraries.warp(source, to_output, painted);
     }
     if (window.blur_width) libraries.blur_rows(painted, window.blur_width);
-    if (window.brightness != 1) libraries.scale(painted, window.brightness);
     if (window.grey) libraries.grey_to_rgb(painted, out);
 }
 
@@ -81,8 +80,9 @@ inline void paint_frames(std::vector<Layer> layers, bool exact) {
     }
 }
 
-// Blacken the rest. It needs no GIL.
-inline void paint_black(const Layer& layer) {
+// Set the brightness, and blacken whatever shows no frame. It needs no GIL.
+inline void finish(const Layer& layer) {
+    if (layer.window->brightness != 1) layer.shown().scale(static_cast<float>(layer.window->brightness));
     layer.fill_padding(0);
     if (layer.window->zeros_outside) layer.window->fill_outside(layer.shown(), 0);
 }

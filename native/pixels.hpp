@@ -52,6 +52,16 @@ struct Pixels {
         std::memset(at(y, first), value, at(y, stop) - at(y, first));
     }
 
+    // Multiply by a factor from 0 to 2, rounding to even. Adding 2^23 does that in a way that compilers vectorise.
+    void scale(float factor) const {
+        for (int y = 0; y < height; ++y) {
+            std::transform(at(y, 0), at(y, width), at(y, 0), [factor](std::uint8_t value) {
+                const auto scaled = static_cast<std::int16_t>(value * factor + 0x1p23f - 0x1p23f);
+                return static_cast<std::uint8_t>(std::min<std::int16_t>(scaled, 255));
+            });
+        }
+    }
+
     void copy_to(const Pixels& out) const {
         for (int y = 0; y < height; ++y) std::copy(at(y, 0), at(y, width), out.at(y, 0));
     }

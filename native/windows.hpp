@@ -93,7 +93,7 @@ class Windows {
     void paint(const std::vector<py::array>& images, bool exact) const {
         const BySample<Layer> layers = layers_of(images, 3);
         for (const auto& own : layers) paint_frames(own, exact);
-        for_each_without_gil(layers, paint_black);
+        for_each_without_gil(layers, finish);
     }
 
     // The same for bool (samples, some places, height, width), which is true wherever the output shows no frame.

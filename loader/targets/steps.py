@@ -24,21 +24,20 @@ class Normalize:
 
     def __call__(self, batch: Batch, empty: Allocator) -> None:
         for key in filter(batch.__contains__, self.keys):
-            if batch[key].dtype != torch.uint8:
-                raise TypeError(f"normalising takes uint8, but {key} is {batch[key].dtype}; pass normalize=False")
-            pixels = batch[key].movedim(-3, -1)
-            result = empty(tuple(pixels.shape), torch.float32).copy_(pixels)
-            # Whole rows vectorise, where an axis of three channels would not.
-            rows = result.flatten(-2)
-            scale, offset = _row_constants(pixels.shape[-2], pixels.device)
-            torch.addcmul(offset, rows, scale, out=rows)
-            batch[key] = result.movedim(-1, -3)
+            images = batch[key]
+            if images.dtype != torch.uint8:
+                raise TypeError(f"normalising takes uint8, but {key} is {images.dtype}; pass normalize=False")
+            *leading, channels, height, width = images.shape
+            result = empty((*leading, height, width, channels), torch.float32).movedim(-1, -3).copy_(images)
+            scale, offset = _row_constants(width, images.device)
+            batch[key] = torch.addcmul(offset, result, scale, out=result)
 
 
 @lru_cache(maxsize=256)
 def _row_constants(width: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    mean, std = (torch.tensor(values * width, dtype=torch.float32) for values in (IMAGENET_MEAN, IMAGENET_STD))
-    return (1 / (255 * std)).to(device), (-mean / std).to(device)
+    """(3, 1, width), laid out like a row of pixels. Whole rows vectorise, where an axis of three channels would not."""
+    mean, std = (torch.tensor([[values] * width], dtype=torch.float32) for values in (IMAGENET_MEAN, IMAGENET_STD))
+    return (1 / (255 * std)).to(device).movedim(-1, -3), (-mean / std).to(device).movedim(-1, -3)
 
 
 @dataclass(frozen=True)

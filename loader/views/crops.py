@@ -1,12 +1,12 @@
 """What the pytracking family sees: a crop around the target in each frame, with its labels."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from _framedex import Frame, Windows
+from _framedex import Cropper, Frame, Windows
 from indexer import FramedexError, UnreadableFile
 from indexer.media.mask_store import MaskStore
 from loader.batching import Values
@@ -19,9 +19,10 @@ Outside = Literal["zeros", "edge", "inside"]
 
 _PASSED_ON = ("reference_", "target_", "is_positive")
 
+_cropper = lru_cache(Cropper)  # Not kept in the view, which has to pickle.
 
-@dataclass(frozen=True)
-class Framing:
+
+class Framing(NamedTuple):
     """A window with the aspect of `size` and `factor` squared times the jittered box's area.
 
     Each side of the box is multiplied by exp(normal * `scale`). Its centre then moves by up to half of `shift`
@@ -37,8 +38,7 @@ class Framing:
     max_shrink: float
 
 
-@dataclass(frozen=True)
-class Augmentation:
+class Augmentation(NamedTuple):
     """`p_flip` and `p_grey` hold for a whole sample and the rest for each crop. `rotation` is in degrees."""
 
     p_flip: float = 0.0
@@ -69,7 +69,8 @@ class Crops:
         frames, keys, references = group.open_frames(), group.order.keys, group.order.plan.references
         if self.framings is None:
             return Windows.whole(frames)
-        return Windows.cropped(frames, _followed_boxes(group), keys, references, self.framings, self.augmentation)
+        cropper = _cropper(*self.framings, self.augmentation)
+        return Windows.cropped(frames, cropper, _followed_boxes(group), references, keys)
 
     def values(self, group: Group, windows: Windows) -> Values:
         order, boxes, extras = group.order, _followed_boxes(group), group.order.plan.extras
