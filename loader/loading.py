@@ -5,11 +5,9 @@ import operator
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +22,8 @@ from loader.batching import Batch
 from loader.counters import Counters, Spent, Stopwatch
 from loader.device import Uploader
 from loader.epochs import Cursor, GivenSteps, Steps
+from loader.jobs import Job, batches_per_job, jobs_of
+from loader.making import Maker
 from loader.order import Order
 from loader.pipeline import Loaded, OnError, Pipeline, SkipCounter
 from loader.recipes.recipe import Recipe
@@ -31,7 +31,6 @@ from loader.selection import Choice, Datasets, Exclude, Split
 from loader.sheets.batches import batch_sheet
 from loader.sheets.origins import Receipts
 from loader.state.settings import check_unchanged, settings_of
-from loader.workers import ahead
 
 _SAMPLES_PER_PLAN = 1024  # Enough that NumPy's cost per call does not show.
 _MOST_DEFAULT_WORKERS = 8
@@ -127,7 +126,7 @@ class Loader:
             )
         if not len(steps):
             self.sampler.advance(epoch, start, is_last=True)
-        with closing(self._load(self._orders(epoch, steps))) as batches:
+        with closing(self._load(self._jobs(epoch, steps), self._workers)) as batches:
             last, asked = len(steps) - 1, time.perf_counter()
             for step, loaded in enumerate(batches):
                 samples = steps.size(step)
@@ -180,7 +179,7 @@ class Loader:
 
     def _batch_of(self, numbers: list[int], epoch: int | None) -> Batch:
         order = self._pipeline.order(self.epoch if epoch is None else epoch, numbers)
-        loaded = self._upload(self._load_on_host(order))
+        (loaded,) = self._load([Job(order, [order])], workers=0)
         if loaded.batch is None:
             raise loaded.skipped[numbers[0]]
         return self._hand_over(loaded.batch, loaded.orders)
@@ -203,43 +202,18 @@ class Loader:
         keep_short = not self._pipeline.recipe.training
         return Steps(start, self._pipeline.samples, self.batch_size, rank, world_size, keep_short)
 
-    def _orders(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[Order]:
+    def _jobs(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[Job]:
         per_plan = max(_SAMPLES_PER_PLAN // self.batch_size, 1)
+        per_job = batches_per_job(self._pipeline, self.batch_size)
         for first in range(0, len(steps), per_plan):
             planned, watch = range(len(steps))[first : first + per_plan], Stopwatch()
-            whole = self._pipeline.order_many(epoch, steps.numbers(planned))
-            orders = [whole[start:stop] for start, stop in pairwise(accumulate(map(steps.size, planned), initial=0))]
+            order = self._pipeline.order_many(epoch, steps.numbers(planned))
+            jobs = list(jobs_of(order, list(map(steps.size, planned)), per_job, len(steps) - first, self._workers))
             self._count(watch.as_planning())
-            yield from orders
+            yield from jobs
 
-    def _load(self, orders: Iterator[Order]) -> Generator[Loaded, None, None]:
-        def load_and_upload(order: Order) -> Loaded:
-            return self._upload(self._load_on_host(order))
-
-        def upload(on_host: Future[Loaded]) -> Loaded:
-            return self._upload(on_host.result())
-
-        prepare = self._uploader.enter_thread
-        if not self._workers:
-            yield from map(load_and_upload, orders)
-            return
-        with ExitStack() as stages:
-            first = load_and_upload if self._uploader.is_host else self._load_on_host
-            futures = stages.enter_context(closing(ahead(first, orders, self._workers, prepare)))
-            if not self._uploader.is_host:  # A stage of its own keeps few batches on the device, however many workers.
-                futures = stages.enter_context(closing(ahead(upload, futures, 1, prepare)))
-            for future in futures:
-                yield future.result()
-
-    def _load_on_host(self, order: Order) -> Loaded:
-        return self._pipeline.load(order, self._uploader.host_memory)
-
-    def _upload(self, loaded: Loaded) -> Loaded:
-        start = time.perf_counter()
-        if loaded.batch is not None:
-            loaded.batch = self._uploader.upload(loaded.batch)
-        loaded.spent["device_s"] = time.perf_counter() - start
-        return loaded
+    def _load(self, jobs: Iterable[Job], workers: int) -> Generator[Loaded, None, None]:
+        return Maker(self._pipeline, self._uploader).batches(jobs, workers)
 
     def _count(self, spent: Spent) -> None:
         for name, amount in spent.items():

@@ -13,7 +13,7 @@ from indexer import FramedexError, Index, UnreadableFile
 from loader.arguments import check_share, check_whole
 from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
 from loader.catalog import Catalog
-from loader.counters import Spent, Stopwatch
+from loader.counters import Spent
 from loader.draws import Draws
 from loader.memory import Memory
 from loader.order import Order
@@ -96,27 +96,18 @@ class Pipeline:
     def describe(self, epoch: int, numbers: np.ndarray) -> pl.DataFrame:
         return self.plan(epoch, numbers).describe(self.catalog, numbers)
 
-    def load(self, order: Order, memory: Memory) -> Loaded:
-        """Make a batch. If a file is unreadable, its samples are made again one by one, to find whose it is."""
-        watch = Stopwatch()
-        try:
-            loaded = Loaded(self._make(order, memory), orders=[order])
-        except UnreadableFile:
-            loaded = None  # Outside this block, where the failed batch's memory is free again.
-        loaded = loaded or self._load_singly(order, memory)
-        loaded.spent = watch.as_loading()
-        return loaded
-
-    def _make(self, order: Order, memory: Memory) -> Batch:
+    def make(self, order: Order, memory: Memory) -> Batch:
+        """After an `UnreadableFile`, `load_singly` finds whose it is."""
         return as_tensors({"sample": order.numbers.copy(), **self.recipe.view(Group(self.catalog, order, memory))})
 
-    def _load_singly(self, order: Order, memory: Memory) -> Loaded:
+    def load_singly(self, order: Order, memory: Memory) -> Loaded:
+        """Make a batch sample by sample, doing what `on_error` says about each unreadable file."""
         loaded, samples = Loaded(None), []
         for single in order.singles():
             wanted: Order | None = single
             while wanted:
                 try:
-                    samples.append(from_tensors(only_sample(self._make(wanted, memory))))
+                    samples.append(from_tensors(only_sample(self.make(wanted, memory))))
                     loaded.orders.append(wanted)
                     break
                 except UnreadableFile as fault:

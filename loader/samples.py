@@ -52,7 +52,7 @@ class Samples(Dataset[dict[str, Any]]):
     def __getitem__(self, n: int) -> dict[str, Any]:
         """Sample `n` of the current epoch, on the CPU, before the recipe's device steps."""
         number = n + len(self) if -len(self) <= n < 0 else n
-        loaded = self._pipeline.load(self._pipeline.order(int(self._epoch), [number]), self._memory)
+        loaded = self._pipeline.load_singly(self._pipeline.order(int(self._epoch), [number]), self._memory)
         if loaded.batch is None:
             raise loaded.skipped[int(number)]
         self._skips.add(1, loaded)

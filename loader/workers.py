@@ -15,19 +15,19 @@ Result = TypeVar("Result")
 
 def ahead(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, prepare: Callable[[], None]
-) -> Generator[Future[Result], None, None]:
-    """Futures of `function(item)` in order, with every thread kept busy while the caller uses one."""
+) -> Generator[tuple[Item, Future[Result]], None, None]:
+    """Each item with the future of `function(item)`, in order. All threads stay busy while the caller uses one."""
     pool = ThreadPoolExecutor(threads, "framedex", _start_thread, (_openmp(), prepare))
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Item, Future[Result]]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append((item, pool.submit(function, item)))
             if len(pending) > threads + 1:
                 yield pending.popleft()
         while pending:
             yield pending.popleft()
     finally:
-        for future in pending:  # Those already handed over may still be waited for.
+        for _, future in pending:  # Those already handed over may still be waited for.
             future.cancel()
         pool.shutdown(wait=False)
 

@@ -91,14 +91,18 @@ class Windows {
 
     // `images` are uint8 (samples, some places, height, width, 3), and together have every place.
     void paint(const std::vector<py::array>& images, bool exact) const {
-        const BySample<Layer> layers = layers_of(images, 3);
-        for (const auto& own : layers) paint_frames(own, exact);
-        for_each_without_gil(layers, finish);
+        for (const auto& own : layers_of(images, 3)) {
+            paint_frames(own, exact);
+            without_gil([&] { std::for_each(own.begin(), own.end(), finish); });
+        }
     }
 
     // The same for bool (samples, some places, height, width), which is true wherever the output shows no frame.
     void paint_padding(const std::vector<py::array>& masks) const {
-        for_each_without_gil(layers_of(masks, 1), mark_padding);
+        const BySample<Layer> layers = layers_of(masks, 1);
+        without_gil([&] {
+            for (const auto& own : layers) std::for_each(own.begin(), own.end(), mark_padding);
+        });
     }
 
     // The same for uint8 masks. `read(sample, place, frame)` gives one at the frame's size, or None for all zeros.
@@ -145,12 +149,6 @@ class Windows {
         }
         require(place == places(), "the arrays must together have every place");
         return layers;
-    }
-
-    static void for_each_without_gil(const BySample<Layer>& layers, void (*paint)(const Layer&)) {
-        without_gil([&] {
-            for (const auto& own : layers) std::for_each(own.begin(), own.end(), paint);
-        });
     }
 
     BySample<Window> all_;

@@ -59,13 +59,13 @@ def test_it_says_which_recipe_it_chose(bench, index):
 
 
 def test_no_run_repeats_a_sample_of_another(bench, index, monkeypatch):
-    made, load = [], loader.pipeline.Pipeline.load
+    made, make = [], loader.pipeline.Pipeline.make
 
     def recording(self, order, *memory):
         made.extend(order.keys.tolist())
-        return load(self, order, *memory)
+        return make(self, order, *memory)
 
-    monkeypatch.setattr(loader.pipeline.Pipeline, "load", recording)
+    monkeypatch.setattr(loader.pipeline.Pipeline, "make", recording)
     for _ in range(2):
         report(bench(index, *PAIRS, "--datasets", "lasot", "--workers", 2, 3, "--json"))
     assert len(set(made)) == len(made) > 0

@@ -1,6 +1,7 @@
 import io
 import pickle
 import shutil
+import struct
 import subprocess
 import tempfile
 import zipfile
@@ -200,6 +201,29 @@ def test_a_cut_off_pack_is_named(built):
     with pytest.raises(indexer.UnreadableFile, match=r"00000\.pack.*cut off"):
         load(packed)
     assert_same(load(indexer.pack(packed)), load(built))
+
+
+def test_a_garbled_table_of_tiles_gives_the_right_pixels_or_an_error(tmp_path):
+    root = write_lasot(tmp_path / "lasot", {"cat-1": 6})
+    for path in (root / "cat/cat-1/img").iterdir():
+        texture((200, 90), 0).save(path)
+    packed = indexer.pack(indexer.build(tmp_path / "index", root))
+    shard, random = packed.generation / "packs/lasot/00000.pack", np.random.default_rng(0)
+    batches = loader.Loader(packed, recipes.atom(min_frames=1, **SMALL), samples=4, batch_size=4, workers=0, fixed=True)
+    expected, sound, offsets = by_sample(batches), shard.read_bytes(), packed.table("packed").collect()["offset"]
+    table_words, faults = (sound.index(b"\xff\xd8", offsets[0]) - offsets[0]) // 4, []
+    for word in range(table_words):
+        for value in (0, 1, 2**16, 2**31, 2**32 - 1, int(random.integers(2**14))):
+            garbled = bytearray(sound)
+            for offset in offsets:
+                struct.pack_into("<I", garbled, offset + 4 * word, value)
+            shard.write_bytes(garbled)
+            try:
+                assert_same(by_sample(batches), expected)
+            except indexer.UnreadableFile as fault:
+                faults.append(str(fault))
+    assert faults
+    assert all("in the pack is garbled" in fault for fault in faults)
 
 
 def test_too_little_space_and_a_missing_tool_are_refused_first(built, monkeypatch):

@@ -20,6 +20,7 @@ from indexer.packing.reading import lookup_path
 from indexer.parallel import worker_count
 from loader.bench.bottleneck import Measurements, Throughput
 from loader.counters import Counters, Stopwatch
+from loader.jobs import batches_per_job
 from loader.loading import Loader
 from loader.pipeline import Pipeline
 from loader.plan import NONE
@@ -81,7 +82,7 @@ def benchmark(
             on_error="skip",
         )
         batches.sampler.resume(0, position)
-        runs.append(_run(batches, count, seconds))
+        runs.append(_run(batches, count, batches_per_job(pipeline, batch_size), seconds))
         position = runs[-1].untouched % pipeline.samples
     alone, samples = runs[0], len(runs[0].numbers)
     pictures = _pictures(pipeline, alone.numbers) if alone.counters.decoding_s else []
@@ -141,17 +142,17 @@ def _doubling_to(cores: int) -> list[int]:
     return [*(2**power for power in range(cores.bit_length())), cores]
 
 
-def _run(batches: Loader, workers: int, seconds: float) -> _Run:
-    """Workers finish at about the same moments, so it times whole rounds of one batch each."""
+def _run(batches: Loader, workers: int, per_job: int, seconds: float) -> _Run:
+    """Workers finish at about the same moments, so it times whole rounds of one job each."""
     timed: list[list[int]] = []
     with closing(_sample_numbers(batches)) as stream:
-        list(islice(stream, _WARM_UP_ROUNDS * workers))
+        list(islice(stream, _WARM_UP_ROUNDS * workers * per_job))
         before, cpu_start, watch = batches.counters, time.process_time(), Stopwatch()
         while not timed or watch.seconds < seconds:
-            timed += islice(stream, workers)
+            timed += islice(stream, workers * per_job)
         elapsed, cpu_s = watch.seconds, time.process_time() - cpu_start
     numbers = [number for batch in timed for number in batch]
-    read_ahead = (workers + 4) * max(map(len, timed))  # Both of the loader's queues, when full.
+    read_ahead = (workers + 4) * per_job * max(map(len, timed))  # Both of the loader's queues, when full.
     return _Run(workers, numbers, numbers[-1] + 1 + read_ahead, elapsed, cpu_s, batches.counters - before)
 
 

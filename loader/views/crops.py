@@ -1,5 +1,6 @@
 """What the pytracking family sees: a crop around the target in each frame, with its labels."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, NamedTuple
@@ -11,7 +12,7 @@ from indexer import FramedexError, UnreadableFile
 from indexer.media.mask_store import MaskStore
 from loader.batching import Values
 from loader.catalog import Catalog
-from loader.plan import NONE
+from loader.plan import NONE, Plan
 from loader.views.group import Group, Size
 from loader.views.whole_frames import padded_sizes
 
@@ -64,6 +65,13 @@ class Crops:
 
     def __call__(self, group: Group) -> Values:
         return self.values(group, self.windows(group))
+
+    def pixels(self, plan: Plan) -> int | None:
+        """How many each sample has, if that is the same for all."""
+        if self.framings is None:
+            return None
+        reference, target = (math.prod(framing.size) for framing in self.framings)
+        return reference * plan.references + target * (plan.frame.shape[1] - plan.references)
 
     def windows(self, group: Group) -> Windows:
         frames, keys, references = group.open_frames(), group.order.keys, group.order.plan.references

@@ -63,5 +63,6 @@ class Group:
         return {f"{role}_{name}": array for role, array in zip(self.roles, arrays, strict=True)}
 
 
-# Keys that start with _ are for the recipe's steps alone.
+# Keys that start with _ are for the recipe's steps alone. A view whose shapes never vary may have `pixels(plan)`,
+# the count per sample, which lets small batches be made together.
 View = Callable[[Group], Values]

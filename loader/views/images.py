@@ -9,6 +9,7 @@ import numpy as np
 
 from _framedex import Affine, Frame, Window, Windows
 from loader.batching import Values, channels_first
+from loader.plan import Plan
 from loader.views.group import Group
 from loader.views.sample import Sample
 
@@ -72,6 +73,9 @@ class ImageCrops:
         if self.views:
             return {"views": channels_first(images)}
         return {"images": channels_first(images[:, 0]), "labels": group.order.plan.extras["label"].copy()}
+
+    def pixels(self, plan: Plan) -> int:
+        return self.size**2 * (self.views or 1)
 
     def _window(self, sample: Sample, frame: Frame) -> Window:
         to_crop = self.crop(frame, self.size, sample.random)

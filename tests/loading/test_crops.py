@@ -270,3 +270,40 @@ def test_real_videos_and_stills_load_together(real, tmp_path):
     index = indexer.build(tmp_path / "index", [real / "davis/davis2016-car-shadow", real / "coco/tiny-coco-val2017"])
     assert {sample["dataset"] for sample in load(index, recipes.ostrack(), split="all")} == {"coco", "davis"}
     assert all(sample["reference_masks"].any() for sample in load(index, recipes.lwl(), split="all", datasets="davis"))
+
+
+def test_batches_made_together_share_no_storage(davis):
+    """Saving one would save them all, and changing one would invalidate the others' gradients."""
+    recipe = recipes.ostrack(reference_size=16, target_size=32, feature_size=4)
+    first, second, *_ = loader.Loader(davis, recipe, batch_size=2, samples=200, workers=1)
+    tensors = [value for value in first.values() if isinstance(value, torch.Tensor)]
+    assert [tensor.untyped_storage().nbytes() for tensor in tensors] == [tensor.nbytes for tensor in tensors]
+    weight = torch.ones((), requires_grad=True)
+    loss = (weight * first["target_images"]).sum()
+    second["target_images"].add_(1)
+    loss.backward()
+    assert weight.grad.item() == pytest.approx(first["target_images"].sum().item(), rel=1e-3)
+
+
+def test_turned_padding_lies_around_the_picture(tmp_path):
+    """The box is the whole picture, so the padding is what lies outside the box's own turned outline."""
+    index = one_box(tmp_path, (0, 0, 60, 40), (60, 40))
+    recipe = recipes.ostrack(reference_size=200, rotation=180, **PLAIN)
+    for sample in load(index, recipe):
+        inside, image = ~sample["reference_padding"][0], sample["reference_images"][0]
+        assert inside.equal(image.any(dim=0))
+        assert inside.sum() == pytest.approx(200 * 200 / 4, rel=0.005)
+        rows, columns = inside.nonzero().T
+        outline = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        assert outline == pytest.approx(sample["reference_boxes"][0].tolist(), abs=1.5)
+
+
+def test_brightness_scales_each_value_and_stops_at_white(tmp_path):
+    index = one_box(tmp_path, (100, 80, 60, 40))
+    plain, lit = (load(index, recipes.atom(normalize=False, brightness=spread)) for spread in (0, 1))
+    factors = []
+    for before, after in ((a["target_images"].double(), b["target_images"]) for a, b in zip(plain, lit, strict=True)):
+        unclipped = after < 255
+        factors.append(after[unclipped].sum() / before[unclipped].sum())
+        assert (after - (before * factors[-1]).clamp(max=255)).abs().max() < 2
+    assert min(factors) < 0.5 < 1.5 < max(factors)

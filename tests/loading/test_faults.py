@@ -144,3 +144,39 @@ def test_each_frame_has_its_decoded_size(root, built):
     write_image(root / "cat/cat-1/img/00000002.jpg", (32, 24))
     batch = loader.Loader(built, loader.recipes.siam_rcnn_eval()).sample(0)
     assert (batch["reference_sizes"].tolist(), batch["target_sizes"].tolist()) == ([[[48, 64]]], [[[24, 32]]])
+
+
+def tiny_crops():
+    """So small that a worker makes many batches together."""
+    return loader.recipes.atom(min_frames=1, reference_size=8, target_size=8)
+
+
+@pytest.fixture
+def long_video(tmp_path):
+    """Its index, the frame that is the last to appear in 200 samples, and the samples that show it."""
+    index = indexer.build(tmp_path / "long.index", write_lasot(tmp_path / "long", {"cat-1": 60}))
+    shown = loader.Loader(index, tiny_crops(), samples=200).plan().group_by("path").agg("sample").rows()
+    path, samples = max(shown, key=lambda row: (min(row[1]), row[0]))
+    return index, index.roots["lasot"] / path, set(samples)
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_every_batch_before_a_faulty_one_is_handed_over(long_video, damage, device):
+    index, path, affected = long_video
+    path.write_bytes(path.read_bytes()[:700]) if damage is cut_in_half else damage(path)
+    batches, handed_over = loader.Loader(index, tiny_crops(), samples=200, workers=1, device=device), []
+    with pytest.raises(indexer.UnreadableFile, match=f"sample {min(affected)} of epoch 0"):
+        handed_over.extend(batches)
+    assert len(handed_over) == batches.state_dict()["position"] == min(affected)
+
+
+def test_batches_made_together_skip_as_those_made_alone(long_video):
+    index, path, affected = long_video
+    path.unlink()
+    together, alone = (
+        loader.Loader(index, tiny_crops(), samples=200, batch_size=2, workers=workers, on_error="skip")
+        for workers in (2, 0)
+    )
+    assert_same(by_sample(together), by_sample(alone))
+    assert together.skipped == len(affected)
