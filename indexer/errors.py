@@ -34,3 +34,7 @@ class Problem:
     kind: str
     severity: Severity
     message: str
+
+
+def damaged_image(path: str, cause: str) -> UnreadableFile:
+    return UnreadableFile(path, "damaged_file", f"the image cannot be decoded ({cause}); fetch it again")

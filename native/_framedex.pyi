@@ -11,6 +11,12 @@ from loader.views.crops import Augmentation, Framing
 def effort() -> tuple[float, float, int]:
     """This thread's seconds of reading, seconds of decoding and bytes read, so far."""
 
+def png_image_data(file: bytes, /) -> np.ndarray:
+    """The zlib stream, as uint8. It is empty if the file is cut off."""
+
+def png_unfiltered(inflated: bytearray, height: int, row_bytes: int, pixel_bytes: int, /) -> np.ndarray | None:
+    """(height, row_bytes) uint8, or None if those are not that many filtered rows."""
+
 class Pool:
     def __init__(self, allocate: Callable[[int], np.ndarray], /) -> None: ...
     def array(self, shape: tuple[int, ...], dtype: DTypeLike, /) -> np.ndarray: ...

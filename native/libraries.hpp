@@ -3,6 +3,7 @@
 // So these need the GIL, but each call holds it for a few microseconds and releases it while it works.
 #pragma once
 
+#include <pybind11/gil_safe_call_once.h>
 #include <pybind11/numpy.h>
 
 #include "affine.hpp"
@@ -21,10 +22,10 @@ auto without_gil(Work&& work) {
 
 class Libraries {
   public:
-    // Call it first while the module is imported. It is never freed, since Python may be gone by then.
+    // They are imported on first use, since indexing needs neither.
     static const Libraries& get() {
-        static const Libraries* const libraries = new Libraries;
-        return *libraries;
+        PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<Libraries> libraries;
+        return libraries.call_once_and_store_result([] { return Libraries(); }).get_stored();
     }
 
     // Fill `out`, whose rows have no gaps. False if libjpeg has any complaint, or gives another size.

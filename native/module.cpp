@@ -2,6 +2,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "png.hpp"
 #include "pool.hpp"
 #include "windows.hpp"
 
@@ -31,11 +32,29 @@ Window window_of(std::shared_ptr<Frame> frame, const Affine& to_output, int widt
     return {std::move(frame), to_output, width, height, zeros_outside, grey, blur_width};
 }
 
+py::object png_image_data(const py::bytes& file) {
+    const auto png = static_cast<std::string_view>(file);
+    py::array_t<std::uint8_t> joined(static_cast<py::ssize_t>(png.size()));
+    std::uint8_t* const out = joined.mutable_data();
+    return joined[py::slice(0, without_gil([&] { return join_image_data(png, out); }), 1)];
+}
+
+std::optional<py::array> png_unfiltered(const py::buffer& inflated, int height, int row_bytes, int pixel_bytes) {
+    require(pixel_bytes >= 1 && pixel_bytes <= 3 && row_bytes % pixel_bytes == 0, "a pixel must have 1 to 3 bytes");
+    const py::buffer_info stored = inflated.request();
+    if (stored.size != height * (py::ssize_t{row_bytes} + 1)) return {};
+    py::array_t<std::uint8_t> rows({height, row_bytes});
+    const Pixels out{rows.mutable_data(), height, row_bytes, 1, row_bytes};
+    const auto fill = std::array{unfilter<1>, unfilter<2>, unfilter<3>}[pixel_bytes - 1];
+    if (!without_gil([&] { return fill(static_cast<const std::uint8_t*>(stored.ptr), out); })) return {};
+    return rows;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_framedex, module) {
-    Libraries::get();
-
+    module.def("png_image_data", &png_image_data);
+    module.def("png_unfiltered", &png_unfiltered);
     module.def("effort", [] { return std::tuple(effort.reading_s, effort.decoding_s, effort.bytes_read); });
 
     py::class_<Pool, std::shared_ptr<Pool>>(module, "Pool").def(py::init<py::function>()).def("array", &Pool::array);

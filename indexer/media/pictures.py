@@ -10,9 +10,10 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from indexer import limits
-from indexer.errors import UnreadableFile
+from indexer.errors import UnreadableFile, damaged_image
 from indexer.media import jpeg
 from indexer.media.effort import effort
+from indexer.media.png import Kind, decode_png
 
 IMAGE_SUFFIXES = frozenset({"jpg", "jpeg", "png", "bmp", "webp", "tif", "tiff", "ppm", "pgm"})
 
@@ -35,9 +36,9 @@ def open_image(data: bytes, path: str) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise UnreadableFile(path, "over_limit", f"the image is past {limits.PIXELS_PER_IMAGE:,} pixels") from None
     except UnidentifiedImageError:
-        raise damaged(path, "it is not an image" if data else "the file is empty") from None
+        raise damaged_image(path, "it is not an image" if data else "the file is empty") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise damaged(path, str(error)) from None
+        raise damaged_image(path, str(error)) from None
     finally:
         effort.decoding_s += time.perf_counter() - start
 
@@ -81,6 +82,9 @@ class Picture:
                 return self._decode_strictly(step, grey)
         if self.data.startswith(jpeg.START):
             self._check_nothing_is_lost()
+        as_stored = step == 1 and not (grey or self._is_turned)
+        if as_stored and (pixels := decode_png(self.data, self.path, Kind.RGB)) is not None:
+            return pixels
         with open_image(self.data, self.path) as image:
             upright = ImageOps.exif_transpose(image) if self._is_turned else image
             return _to_array(upright.reduce(step) if step > 1 else upright, grey)
@@ -105,7 +109,7 @@ class Picture:
             simplejpeg.decode_jpeg(bare, "CMYK" if has_four_channels else "GRAY")
         except ValueError as error:
             if any(words in str(error).lower() for words in _LOST_PIXELS):
-                raise damaged(self.path, str(error)) from None
+                raise damaged_image(self.path, str(error)) from None
 
 
 def _to_array(image: Image.Image, grey: bool) -> np.ndarray:
@@ -119,7 +123,3 @@ def _check_size(width: int, height: int, path: str) -> None:
     if width * height > limits.PIXELS_PER_IMAGE:
         reason = f"{width} x {height} is past the limit of {limits.PIXELS_PER_IMAGE:,} pixels; scale it down"
         raise UnreadableFile(path, "over_limit", reason)
-
-
-def damaged(path: str, cause: str) -> UnreadableFile:
-    return UnreadableFile(path, "damaged_file", f"the image cannot be decoded ({cause}); fetch it again")

@@ -14,9 +14,9 @@ import subprocess
 
 import numpy as np
 
-from indexer.errors import FramedexError, UnreadableFile
+from indexer.errors import FramedexError, UnreadableFile, damaged_image
 from indexer.media import jpeg
-from indexer.media.pictures import Picture, damaged
+from indexer.media.pictures import Picture
 
 # The picture's width and height, a tile's, the columns of tiles, and where the header holds the picture's size.
 _PREFIX = struct.Struct("<6I")
@@ -83,10 +83,10 @@ class TiledPicture(Picture):
             offsets = -(-height // tile_height) * (columns + 1)
             super().__init__(entry[_PREFIX.size + 4 * offsets :], path)
         except (struct.error, ZeroDivisionError, UnreadableFile):
-            raise damaged(path, _GARBLED) from None
+            raise damaged_image(path, _GARBLED) from None
 
     def decode(self, *, step: int = 1, grey: bool = False) -> np.ndarray:
         try:
             return self._decode_strictly(step, grey)
         except ValueError as error:
-            raise damaged(self.path, f"{_GARBLED}: {error}") from None
+            raise damaged_image(self.path, f"{_GARBLED}: {error}") from None

@@ -4,6 +4,7 @@ import numpy as np
 
 from indexer.errors import UnreadableFile
 from indexer.media.pictures import open_image
+from indexer.media.png import Kind, decode_png
 
 # The classes that have instances, by label id. Their numbers from 1, in this order, are what models are given.
 CLASSES = dict(
@@ -23,6 +24,9 @@ def class_of(value: int) -> str | None:
 
 def decode_16_bit(data: bytes, path: str, size: tuple[int, int] | None = None) -> np.ndarray:
     """(height, width) uint16. `size` is the width and height of the frame that it has to fit."""
+    values = decode_png(data, path, Kind.GREY_16)
+    if values is not None and size in (None, values.shape[::-1]):
+        return values
     with open_image(data, path) as image:
         if not image.mode.startswith("I"):
             reason = "it is not a 16-bit grey image, so its values are lost; restore the original file"
@@ -37,4 +41,4 @@ def depth_of(stored: np.ndarray, baseline: float, focal_length: float) -> np.nda
     """float32 metres from a disparity image's values, and 0 where the disparity is invalid or zero."""
     depths = np.zeros(2**16, np.float32)
     depths[2:] = baseline * focal_length * _STEPS_PER_PIXEL / np.arange(1, len(depths) - 1)
-    return depths[stored]
+    return depths.take(stored)

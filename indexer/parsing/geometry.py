@@ -2,15 +2,13 @@
 
 import io
 import re
-from contextlib import suppress
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib.recfunctions import structured_to_unstructured
-from PIL import Image
 
 from indexer.errors import UnreadableFile
 from indexer.media.pictures import Picture, open_image
+from indexer.media.png import Kind, decode_png
 
 _PLY_TYPES = {
     name: code
@@ -31,29 +29,22 @@ _HEADER_END = re.compile(rb"\nend_header\r?\n")
 _COLOURS = ["red", "green", "blue"]
 
 
-def decode_grey(picture: Picture) -> np.ndarray:
-    """(height, width) uint8, read-only."""
-    with open_image(picture.data, picture.path) as image:
-        if image.format == "PNG" and image.mode in ("1", "L") and image.size == (picture.width, picture.height):
-            return _pixels(image, np.uint8)
-    return picture.decode(grey=True)[..., 0]
+def decode_grey(data: bytes, path: str) -> np.ndarray:
+    """(height, width) uint8."""
+    for kind in (Kind.GREY, Kind.BLACK_AND_WHITE):
+        if (pixels := decode_png(data, path, kind)) is not None:
+            return pixels
+    return Picture(data, path).decode(grey=True)[..., 0]
 
 
-def decode_half_floats(picture: Picture) -> np.ndarray:
-    """(height, width) float16, read-only, from a 16-bit PNG whose bits are half floats."""
-    with open_image(picture.data, picture.path) as image:
+def decode_half_floats(data: bytes, path: str) -> np.ndarray:
+    """(height, width) float16, from a 16-bit PNG whose bits are half floats."""
+    if (bits := decode_png(data, path, Kind.GREY_16)) is not None:
+        return bits.view(np.float16)
+    with open_image(data, path) as image:
         if image.mode != "I;16":
-            raise UnreadableFile(picture.path, "damaged_file", "a depth map must be a 16-bit grey PNG; fetch it again")
-        return _pixels(image, np.float16)
-
-
-def _pixels(image: Image.Image, dtype: type) -> np.ndarray:
-    """Arrow shares Pillow's memory, where NumPy would copy it twice."""
-    image.load()
-    if hasattr(image, "__arrow_c_array__"):
-        with suppress(ValueError):  # A very large image lies in several blocks.
-            return pa.array(image).to_numpy().view(dtype).reshape(image.height, image.width)
-    return np.asarray(image.convert("L") if image.mode == "1" else image).view(dtype)
+            raise UnreadableFile(path, "damaged_file", "a depth map must be a 16-bit grey PNG; fetch it again")
+        return np.asarray(image).view(np.float16)
 
 
 def decode_point_cloud(data: bytes, path: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.media.pictures import open_image
+from indexer.media.png import Kind, decode_png
 from indexer.parsing.frames import by_number, first_size
 from indexer.records import Frames, Track
 
@@ -115,6 +116,9 @@ def _check_sharp(count: int, is_grey: bool, path: str) -> None:
 
 def _decode(data: bytes, path: str) -> tuple[np.ndarray, bool]:
     """The ids, and whether they were shades of grey rather than palette entries."""
+    for kind in (Kind.PALETTE, Kind.GREY):
+        if (ids := decode_png(data, path, kind)) is not None:
+            return ids, kind is Kind.GREY
     with open_image(data, path) as image:
         image.verify()  # Decoding skips a PNG's checksums, and a flipped bit can give other ids.
     with open_image(data, path) as image:

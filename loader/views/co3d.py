@@ -10,7 +10,6 @@ import numpy as np
 
 from _framedex import Affine, Frame, Frames, Window, Windows
 from indexer import UnreadableFile
-from indexer.media.pictures import Picture
 from indexer.parsing.geometry import decode_grey, decode_half_floats
 from loader.batching import Canvas, Values
 from loader.memory import Memory
@@ -79,7 +78,7 @@ class Co3dItems:
         if self.load_masks:
             values["fg_probability"] = _map(foreground, crop.output)
         if frame:
-            _check_size(frame, sample.catalog.frames.path(row), record)
+            _check_size((frame.height, frame.width), sample.catalog.frames.path(row), record)
             paint = partial(_paint_image, frame, crop, foreground if self.mask_images else None, memory)
             values["image_rgb"] = Canvas((*crop.output, 3), paint, np.float32, is_image=True)
             values["mask_crop"] = _map(np.broadcast_to(np.float32(1), crop.scaled), crop.output)
@@ -94,9 +93,10 @@ class Co3dItems:
             raise UnreadableFile(image, "missing_file", "it has no mask to be masked with; use remove_empty_masks")
         if record["mask_path"] is None or not (self.load_masks or self.box_crop or is_masked):
             return None
-        picture = _picture(sample, row, record["mask_path"])
-        _check_size(picture, picture.path, record)
-        return decode_grey(picture)
+        data, path = _file(sample, row, record["mask_path"])
+        mask = decode_grey(data, path)
+        _check_size(mask.shape, path, record)
+        return mask
 
     def _crop(self, mask: np.ndarray | None, image: Size) -> tuple[Crop, dict[str, Any]]:
         whole = (0, 0, image[1], image[0])
@@ -110,7 +110,7 @@ class Co3dItems:
     def _depth(self, sample: Sample, row: int, record: Record, crop: Crop, weights: np.ndarray | None) -> Record:
         if record["depth_path"] is None:
             return {"depth_map": _map(None, crop.output), "depth_mask": _map(None, crop.output), "has_depth": False}
-        halves = crop.nearest(decode_half_floats(_picture(sample, row, record["depth_path"])))
+        halves = crop.nearest(decode_half_floats(*_file(sample, row, record["depth_path"])))
         with np.errstate(invalid="ignore", over="ignore"):
             depth = halves.astype(np.float32) * np.float32(record["depth_scale"])
         depth[~np.isfinite(depth)] = 0
@@ -119,7 +119,7 @@ class Co3dItems:
         elif record["depth_mask_path"] is None:
             valid = depth > 0
         else:
-            valid = crop.nearest(decode_grey(_picture(sample, row, record["depth_mask_path"]))) > 0
+            valid = crop.nearest(decode_grey(*_file(sample, row, record["depth_mask_path"]))) > 0
         if weights is not None and self.size is None:
             depth *= nearest(weights, (depth.shape[0], depth.shape[1]))
         elif weights is not None:
@@ -144,13 +144,13 @@ def _or_nan(value: float | None) -> float:
     return math.nan if value is None else value
 
 
-def _picture(sample: Sample, row: int, path: str) -> Picture:
-    return Picture(sample.catalog.frames.read(row, path), sample.catalog.frames.absolute(row, path))
+def _file(sample: Sample, row: int, path: str) -> tuple[bytes, str]:
+    return sample.catalog.frames.read(row, path), sample.catalog.frames.absolute(row, path)
 
 
-def _check_size(picture: Picture | Frame, path: str, record: Record) -> None:
-    if (picture.width, picture.height) != (record["width"], record["height"]):
-        sizes = f"{picture.width} x {picture.height}, but annotated as {record['width']} x {record['height']}"
+def _check_size(size: tuple[int, ...], path: str, record: Record) -> None:
+    if size != (record["height"], record["width"]):
+        sizes = f"{size[1]} x {size[0]}, but annotated as {record['width']} x {record['height']}"
         raise UnreadableFile(path, "size_mismatch", f"it is {sizes}; fetch it again")
 
 
