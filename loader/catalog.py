@@ -18,8 +18,9 @@ from indexer.media.frame_store import FrameStore
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
+from loader.filtering import passing_boxes
 from loader.funnels import NOT_CHOSEN, count_removed, explain_empty
-from loader.selection import Selection, passing_boxes
+from loader.selection import Selection
 from loader.slot_set import SlotSet
 
 Part = TypeVar("Part")
@@ -118,8 +119,9 @@ class Catalog:
         return boxes
 
     def _evaluate(self, index: Index, where: pl.Expr) -> np.ndarray:
+        by_box = np.concatenate([passing_boxes(index, name, where) for name in self.datasets])
         passes = self._flagged(Slot.ANNOTATED)
-        passes[passes] = np.concatenate([passing_boxes(index, name, where) for name in self.datasets])
+        passes[passes] = by_box
         return np.packbits(passes)
 
     @property
@@ -153,7 +155,7 @@ class Catalog:
         return conditions
 
     def _flagged(self, flags: Slot, without: int = 0) -> np.ndarray:
-        return self.slots.whole("flags") & np.uint8(flags | without) == np.uint8(flags)
+        return self.slots.holds(lambda own: own & np.uint8(flags | without) == np.uint8(flags), "flags")
 
     def eligible_tracks(self, flag: Slot, drawable: SlotSet, failing: Mapping[str, np.ndarray]) -> np.ndarray:
         """The tracks that have a drawable slot and fail none of a rule's conditions, given as {fault: mask}.

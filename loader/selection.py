@@ -1,6 +1,6 @@
-"""The user's choice of data: datasets, splits and a filter. Polars runs here, once, and never per sample."""
+"""The user's choice of data: datasets, splits and a filter."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -60,27 +60,6 @@ def select(index: Index, choice: Choice, *, training: bool, format: str | None =
     if exclude is not None:
         _leave_out(index, sequences, exclude)
     return Selection(sequences, weights, where, splits)
-
-
-def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
-    """One flag per row of the dataset's `boxes` table. Null counts as false, as in a Polars filter."""
-    boxes = index.table("boxes", dataset)
-    if "category" in where.meta.root_names():
-        categories = index.table("tracks", dataset).select("sequence", "track", "category")
-        boxes = boxes.join(categories, on=["sequence", "track"], how="left", maintain_order="left")
-    return passing(boxes, where, "box", also=["category"])
-
-
-def passing(rows: pl.LazyFrame, where: pl.Expr, noun: str, also: Iterable[str] = ()) -> np.ndarray:
-    """One flag per row. `also` names further columns that `where` could have used."""
-    try:
-        passes = rows.with_columns(passes=where.fill_null(False)).select("passes").collect(engine="streaming")
-    except pl.exceptions.PolarsError as error:
-        columns = ", ".join(dict.fromkeys([*rows.collect_schema(), *also]))
-        raise FramedexError(f"where failed: {str(error).splitlines()[0]}. It can use: {columns}.") from None
-    if passes["passes"].dtype != pl.Boolean:
-        raise FramedexError(f"where must be true or false for each {noun}, but it gives {passes['passes'].dtype}.")
-    return passes["passes"].to_numpy()
 
 
 def _of_format(index: Index, names: list[str], format: str, all_needed: bool) -> list[str]:

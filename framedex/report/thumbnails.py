@@ -42,7 +42,7 @@ def gallery_of(index: Index, dataset: str) -> Gallery:
         store = FrameStore(index, [dataset])
     except FramedexError as error:
         return Gallery(faults=[str(error)])
-    on_disk = store.table.whole("exists")
+    on_disk = store.table.holds(np.asarray, "exists")
     if not on_disk.any():
         return Gallery(faults=["None of its frames was on disk when it was indexed."])
 

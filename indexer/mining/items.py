@@ -44,9 +44,9 @@ def frame_rows(index: Index, datasets: Iterable[str], items: pl.DataFrame) -> np
 
 def _usable(index: Index, dataset: str) -> pl.Expr:
     """True for rows of the dataset's `boxes`, which are its annotated slots."""
-    flags = MappedTable([array_path(index.generation, "slots", dataset)]).whole("flags")
-    flags = flags[flags & Slot.ANNOTATED > 0]
-    return pl.lit(pl.Series(flags & (_REQUIRED | Slot.CROWD) == _REQUIRED))
+    slots = MappedTable([array_path(index.generation, "slots", dataset)])
+    usable = slots.holds(lambda flags: flags & (_REQUIRED | Slot.CROWD) == _REQUIRED, "flags")
+    return pl.lit(pl.Series(usable[slots.holds(lambda flags: flags & Slot.ANNOTATED > 0, "flags")]))
 
 
 def _sequences_in(index: Index, datasets: list[str], splits: list[str]) -> pl.LazyFrame:

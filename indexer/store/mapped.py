@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +45,12 @@ class MappedTable:
         ]
         return pa.concat_arrays(parts).take(np.argsort(order))
 
-    def whole(self, column: str) -> np.ndarray:
-        """A private copy of a narrow column."""
-        chunks = [chunk[column].to_numpy(zero_copy_only=False) for chunk in self._chunks]
-        return np.concatenate(chunks) if chunks else np.empty(0, np.uint8)
+    def holds(self, test: Callable[..., np.ndarray], *columns: str) -> np.ndarray:
+        """One flag per row, from `test(*columns)` on a chunk at a time, so that no column is ever copied whole."""
+        flags = np.empty(len(self), bool)
+        for chunk, (start, stop) in zip(self._chunks, pairwise(self._starts), strict=True):
+            flags[start:stop] = test(*(chunk[column].to_numpy(zero_copy_only=False) for column in columns))
+        return flags
 
 
 class _CellReaders(dict[str, Callable[[int], Any]]):

@@ -97,8 +97,7 @@ class Clips:
 
 def _first_occlusions(catalog: Catalog) -> Span:
     """For each track, from its first occluded frame (or NONE) to the next clear one (or the video's length)."""
-    ratio = catalog.slots.whole("visible_ratio")
-    is_clear = (ratio >= _CLEAR_RATIO) | np.isnan(ratio) & (catalog.slots.whole("flags") & np.uint8(Slot.VISIBLE) > 0)
+    is_clear = catalog.slots.holds(_is_clear, "visible_ratio", "flags")
     clear, occluded = (VisibleFrames.of_tracks(catalog, SlotSet(members)) for members in (is_clear, ~is_clear))
     sequence = catalog.tracks.sequence
     track, num_frames = np.arange(len(sequence)), catalog.sequences.num_frames[sequence]
@@ -107,6 +106,10 @@ def _first_occlusions(catalog: Catalog) -> Span:
     start = np.where(labelled & (hidden.size > 0), occluded.frame(track, hidden.low), NONE)
     after = clear.between(track, start, num_frames)
     return Span(start, np.where(after.size > 0, clear.frame(track, after.low), num_frames))
+
+
+def _is_clear(ratio: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    return (ratio >= _CLEAR_RATIO) | np.isnan(ratio) & (flags & np.uint8(Slot.VISIBLE) > 0)
 
 
 def _target_labels(catalog: Catalog, track: np.ndarray, frames: np.ndarray) -> dict[str, np.ndarray]:

@@ -10,9 +10,9 @@ import polars as pl
 
 from indexer import FramedexError
 from loader.catalog import Catalog
+from loader.filtering import passing
 from loader.samplers.co3d_lists import Subsets, subsets_of
 from loader.samplers.frames import Conditions, chosen_and_on_disk, meeting
-from loader.selection import passing
 
 
 @dataclass(frozen=True)

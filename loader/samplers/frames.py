@@ -18,7 +18,7 @@ def chosen_and_on_disk(catalog: Catalog) -> Conditions:
     if not np.array_equal(listed, chosen):  # Two splits may hold other frames of the same sequences.
         content = catalog.choice_digest.encode() + np.packbits(listed).tobytes()
         catalog.further_digests["choice"] = hashlib.sha256(content).hexdigest()[:32]
-    return {NOT_CHOSEN: listed, "missing from the disk": catalog.frames.table.whole("exists")}
+    return {NOT_CHOSEN: listed, "missing from the disk": catalog.frames.table.holds(np.asarray, "exists")}
 
 
 def meeting(catalog: Catalog, conditions: Conditions) -> np.ndarray:

@@ -40,6 +40,21 @@ def test_exclude_takes_a_file_and_warns_if_it_names_nothing(index, tmp_path):
         plan(index, exclude="vto.txt")
 
 
+@pytest.mark.parametrize(
+    "where",
+    [
+        (pl.col("category") == "dog") | (pl.col("x1") >= 10),
+        pl.col("x1") > pl.col("x1").mean().over("category"),
+        pl.col("frame") > pl.col("frame").shift(3),
+    ],
+)
+def test_where_means_the_same_however_the_boxes_are_cut(index, where, monkeypatch):
+    whole = plan(index, 500, where=where, datasets="lasot")
+    monkeypatch.setattr("loader.filtering._BOXES_AT_ONCE", 7)
+    assert plan(index, 500, where=where, datasets="lasot").equals(whole)
+    assert not plan(index, 500, datasets="lasot").equals(whole)
+
+
 def test_where_keeps_exactly_the_boxes_that_a_query_gives(index):
     where = (pl.col("x1") >= 10) & (pl.col("frame") % 3 != 1)
     keys = ["sequence", "frame"]
