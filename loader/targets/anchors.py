@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
 
 import torch
 from torch import Tensor
 
 from loader.targets.anchor_draws import as_int64, distinct_ranks, hashed
-from loader.targets.anchor_grid import AnchorGrid, Level
+from loader.targets.anchor_grid import AnchorGrid
 from loader.targets.anchor_runs import TIE_TOLERANCE, AnchorSet, label_anchors
 
 Allocator = Callable[[tuple[int, ...], torch.dtype], Tensor]
@@ -48,27 +48,41 @@ class AnchorTargets:
         size = (self.grid.max_size,) * 2 if size is None else size
         if not hasattr(size, "__len__") or len(size) != 2 or min(size) <= 0:
             raise ValueError(f"size must be a positive (height, width), got {size!r}")
-        fields = [self._field(level, size, empty or self._empty) for level in self.grid.levels]
+        shapes = tuple(
+            (*(math.ceil(side / level.stride) for side in size), len(level.shapes)) for level in self.grid.levels
+        )
+        # All levels at once, as (levels, B, K), since on a GPU each operation costs more than its work.
+        start, per_row, rows, kept_per_row = _level_layouts(self.grid, shapes, self.index.device)
+        local = self.index - start
+        y, in_row = local // per_row, local % per_row
+        here = (local >= 0) & (y < rows) & (in_row < kept_per_row)
+        parts = (y * kept_per_row + in_row) * here, (self.labels + 1) * here, self.boxes * here[..., None]
+        fields = [_field(*level, empty or self._empty) for level in zip(shapes, *parts, strict=True)]
         return [labels for labels, _ in fields], [boxes for _, boxes in fields]
 
     def _empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self.index.device)
 
-    def _field(self, level: Level, size: Sequence[int], empty: Allocator) -> tuple[Tensor, Tensor]:
-        height, width = (math.ceil(side / level.stride) for side in size)
-        batch, per_cell = len(self.index), len(level.shapes)
-        local, per_row = self.index - level.start, level.cells * per_cell
-        y, in_row = local // per_row, local % per_row
-        here = (local >= 0) & (y < min(height, level.cells)) & (in_row < width * per_cell)
-        position = (y * (width * per_cell) + in_row) * here
 
-        # Adding rather than assigning lets unused slots and those of other levels write a harmless zero.
-        shape, anchors = (batch, height, width, per_cell), height * width * per_cell
-        labels, boxes = empty(shape, torch.int8).fill_(-1), empty((*shape, 4), torch.float32).zero_()
-        labels.view(batch, anchors).scatter_add_(1, position, (self.labels + 1) * here)
-        corners = position[..., None].expand_as(self.boxes)
-        boxes.view(batch, anchors, 4).scatter_add_(1, corners, self.boxes * here[..., None])
-        return labels, boxes
+@lru_cache(maxsize=256)
+def _level_layouts(grid: AnchorGrid, shapes: tuple[tuple[int, ...], ...], device: torch.device) -> tuple[Tensor, ...]:
+    """Each level's first index and anchors per row, and how many rows and anchors per row fit its field."""
+    layouts = [
+        (level.start, level.cells * per_cell, min(height, level.cells), width * per_cell)
+        for level, (height, width, per_cell) in zip(grid.levels, shapes, strict=True)
+    ]
+    return torch.tensor(layouts, device=device)[..., None, None].unbind(1)
+
+
+def _field(
+    shape: tuple[int, ...], position: Tensor, above_unused: Tensor, boxes: Tensor, empty: Allocator
+) -> tuple[Tensor, Tensor]:
+    """Adding rather than assigning lets unused slots and those of other levels write a harmless zero."""
+    batch, anchors = len(position), math.prod(shape)
+    labels, field = empty((batch, *shape), torch.int8).fill_(-1), empty((batch, *shape, 4), torch.float32).zero_()
+    labels.view(batch, anchors).scatter_add_(1, position, above_unused)
+    field.view(batch, anchors, 4).scatter_add_(1, position[..., None].expand_as(boxes), boxes)
+    return labels, field
 
 
 def anchor_targets(
@@ -194,8 +208,9 @@ def _fill_slots(
     if key is None:
         foreground_rank = background_rank = slot.repeat(len(num_foreground), 1)
     else:
-        foreground_rank = distinct_ranks(hashed(key, 1), foreground.count, num_foreground, slots)
-        background_rank = distinct_ranks(hashed(key, 2), background.count, num_background, slots)
+        keys = hashed(key, torch.arange(1, 3, device=key.device)[:, None, None]).flatten(0, 1)
+        counts = torch.cat([foreground.count, background.count]), torch.cat([num_foreground, num_background])
+        foreground_rank, background_rank = distinct_ranks(keys, *counts, slots).view(2, len(key), slots)
     background_rank = background_rank.gather(1, (slot - num_foreground).clamp(min=0))
     is_foreground, is_used = slot < num_foreground, slot < num_foreground + num_background
     index = foreground.flat_index(foreground_rank).where(is_foreground, background.flat_index(background_rank))

@@ -6,6 +6,7 @@ import numpy as np
 
 from _framedex import Affine, Frame, Window, Windows
 from loader.batching import Values
+from loader.plan import Plan
 from loader.samplers.candidates import STATES
 from loader.views.group import Group
 
@@ -32,6 +33,9 @@ class SearchAreas:
             **group.images(windows, [(self.size, self.size)] * 2, self.exact),
             **group.split("boxes", windows.moved(order.boxes)),
         }
+
+    def pixels(self, plan: Plan) -> int:
+        return 2 * self.size**2
 
     def _window(self, frame: Frame, area: list[float]) -> Window:
         return Window(frame, Affine.onto_square(area, self.size), self.size, self.size, zeros_outside=True)

@@ -53,7 +53,7 @@ class Co3dItems:
 
     def _sequence(self, sample: Sample) -> dict[str, Any]:
         records, clouds = sample.catalog.shared(self.sources)
-        record, first_row = records.sequence(sample.sequences[0]), sample.frame_rows[0] - sample.frames[0]
+        record, first_row = records.sequence(sample.sequence(0)), sample.frame_rows[0] - sample.frames[0]
         path = record["point_cloud_path"]
         values = {
             "dataset": record["dataset"],

@@ -1,6 +1,7 @@
 """Colour augmentations. Each changes a uint8 RGB image (H, W, 3) in place, and clamps."""
 
 import math
+import operator
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -8,7 +9,7 @@ from random import Random
 import cv2
 import numpy as np
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = 0.299, 0.587, 0.114
 _SIGMAS_KEPT = 3.5  # Taps further out add up to less than a fifth of a grey level.
 
 
@@ -18,20 +19,22 @@ def scale_brightness(image: np.ndarray, factor: float) -> None:
 
 def scale_contrast(image: np.ndarray, factor: float) -> None:
     """Blend with the image's mean grey."""
-    mean = float(np.dot(cv2.mean(image)[:3], _LUMA))
+    mean = sum(map(operator.mul, cv2.mean(image), _LUMA))
     cv2.addWeighted(image, factor, image, 0, (1 - factor) * mean, image)
 
 
 def scale_saturation(image: np.ndarray, factor: float) -> None:
     """Blend with each pixel's grey."""
-    cv2.transform(image, factor * np.eye(3, dtype=np.float32) + (1 - factor) * _LUMA, image)
+    red, green, blue = ((1 - factor) * weight for weight in _LUMA)
+    matrix = (red + factor, green, blue), (red, green + factor, blue), (red, green, blue + factor)
+    cv2.transform(image, np.array(matrix, np.float32), image)
 
 
 def turn_hue(image: np.ndarray, degrees: float) -> None:
     # In floating point, because 8 bits hold a hue only to within several grey levels.
     colours = image.astype(np.float32)
     cv2.cvtColor(colours, cv2.COLOR_RGB2HSV_FULL, colours)
-    colours[..., 0] += degrees % 360  # OpenCV takes hues past a full turn.
+    cv2.add(colours, (degrees % 360, 0, 0, 0), colours)  # OpenCV takes hues past a full turn.
     cv2.convertScaleAbs(cv2.cvtColor(colours, cv2.COLOR_HSV2RGB_FULL, colours), image)
 
 

@@ -1,6 +1,7 @@
 """One sample of a batch, for the views that go through them one by one."""
 
 from random import Random
+from typing import Any
 
 from loader.catalog import Catalog
 from loader.order import Order
@@ -13,15 +14,30 @@ class Sample:
     """
 
     def __init__(self, catalog: Catalog, order: Order, row: int) -> None:
-        self.catalog, self.row, self.random = catalog, row, Random(int(order.keys[row]))
-        self.sequences: list[int] = order.plan.sequence[row].tolist()
-        self.tracks: list[int] = order.plan.track[row].tolist()
-        self.frames: list[int] = order.plan.frame[row].tolist()
-        self.frame_rows: list[int] = order.frame_rows[row].tolist()
-        self.extras = {name: values[row] for name, values in order.plan.extras.items()}
+        self.catalog, self.row, self.random = catalog, row, Random(order.keys.item(row))
+        self._order = order
+
+    @property
+    def tracks(self) -> list[int]:
+        return self._order.plan.track[self.row].tolist()
+
+    @property
+    def frames(self) -> list[int]:
+        return self._order.plan.frame[self.row].tolist()
+
+    @property
+    def frame_rows(self) -> list[int]:
+        return self._order.frame_rows[self.row].tolist()
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        return {name: values[self.row] for name, values in self._order.plan.extras.items()}
+
+    def sequence(self, place: int) -> int:
+        return self._order.plan.sequence.item(self.row, place)
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
     def sequence_name(self, place: int) -> str:
-        return self.catalog.sequences.name[self.sequences[place]].as_py()
+        return self.catalog.sequences.name[self.sequence(place)].as_py()
