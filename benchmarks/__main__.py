@@ -16,11 +16,12 @@ BENCHMARKS = {
     for each in (
         recipes.tracking,
         recipes.anchors,
-        recipes.images,
+        recipes.others,
         recipes.hard_examples,
         co3d.co3d,
         decoders.decoders,
         threads.threads,
+        threads.other_threads,
         building.build,
         scale.scale,
         mining.mining,

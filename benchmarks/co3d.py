@@ -1,4 +1,4 @@
-"""Making a CO3D loader, and one item of the most common size."""
+"""A CO3D dataset of the most common size, and making a loader over it."""
 
 import gzip
 import json
@@ -17,27 +17,24 @@ import indexer
 import loader
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure, private_megabytes
-from benchmarks.recipes import sample_cost
 
 _WIDTH, _HEIGHT = 1066, 1896
 _SEQUENCES, _FRAMES, _DISTINCT = 1000, 100, 8
 
 
 def co3d(workspace: Workspace) -> Iterator[Figure]:
-    index = workspace.index(_dataset(workspace))
+    index = co3d_index(workspace)
     command = [sys.executable, "-m", "benchmarks.co3d", index.path]  # A fresh process, so nothing is warm.
     seconds, megabytes = map(float, subprocess.check_output(command, cwd=Path(__file__).parents[1]).split())
     yield Figure("making a co3d loader over 100,000 frames", seconds, "s")
     yield Figure("its private memory", megabytes, "MB")
-    cost = sample_cost(workspace.frames, index, loader.recipes.co3d(), samples=32)
-    yield Figure(f"a {_WIDTH} x {_HEIGHT} co3d item", cost, "decodes")
 
 
-def _dataset(workspace: Workspace) -> Path:
+def co3d_index(workspace: Workspace) -> indexer.Index:
     """One category whose sequences all show one folder of files."""
     root = workspace.folder / "co3d"
     if root.exists():
-        return root
+        return workspace.index(root)
     category, random = root / "apple", np.random.default_rng(0)
     _write_files(category / ".files", workspace.pictures((_WIDTH, _HEIGHT), 90), random)
     names = [f"{number}_13051_23361" for number in range(_SEQUENCES)]
@@ -50,7 +47,7 @@ def _dataset(workspace: Workspace) -> Path:
     entries = [[frame["sequence_name"], frame["frame_number"], frame["image"]["path"]] for frame in frames]
     (category / "set_lists").mkdir()
     (category / "set_lists/set_lists_all.json").write_text(json.dumps({"train": entries[::2], "test": entries[1::2]}))
-    return root
+    return workspace.index(root)
 
 
 def _paths(number: int) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 import indexer
 
-_FRAME_SIZE, _FRAME_QUALITY = (1280, 720), 70
+FRAME_SIZE, _FRAME_QUALITY = (1280, 720), 70
 _STILL_SIZE, _STILL_QUALITY = (500, 375), 97
 
 
@@ -33,7 +33,7 @@ class Workspace:
 
     @cached_property
     def frames(self) -> list[Path]:
-        return self.pictures(_FRAME_SIZE, _FRAME_QUALITY)
+        return self.pictures(FRAME_SIZE, _FRAME_QUALITY)
 
     def videos(self, sequences: int = 20, length: int = 2500) -> Path:
         """A LaSOT root whose sequences all show one folder of frames."""
@@ -72,13 +72,19 @@ class Workspace:
         return indexer.pack(self.index(self.videos(length=200)))
 
 
-def _write_sequence(folder: Path, frames: Path, length: int, random: np.random.Generator) -> None:
-    """A target of 40 to 320 pixels that sweeps the frame, with each flag set in 2% of the frames."""
-    folder.mkdir(parents=True)
-    (folder / "img").symlink_to(frames)
+def swept_boxes(length: int, random: np.random.Generator) -> np.ndarray:
+    """(length, 4) as x, y, w, h: a target of 40 to 320 pixels that sweeps the frame."""
     size = (40 * 8 ** random.random() * np.array([1.2, 1 / 1.2])).astype(int)
     sweep = np.sin(np.arange(length)[:, None] / (90, 70) + random.uniform(0, 2 * np.pi, 2))
-    corners = ((_FRAME_SIZE - size) * (0.5 + 0.45 * sweep)).astype(int)
-    (folder / "groundtruth.txt").write_text("".join(f"{x},{y},{size[0]},{size[1]}\n" for x, y in corners.tolist()))
+    corners = ((FRAME_SIZE - size) * (0.5 + 0.45 * sweep)).astype(int)
+    return np.hstack([corners, np.broadcast_to(size, corners.shape)])
+
+
+def _write_sequence(folder: Path, frames: Path, length: int, random: np.random.Generator) -> None:
+    """Each flag is set in 2% of the frames."""
+    folder.mkdir(parents=True)
+    (folder / "img").symlink_to(frames)
+    boxes = swept_boxes(length, random).tolist()
+    (folder / "groundtruth.txt").write_text("".join(f"{x},{y},{w},{h}\n" for x, y, w, h in boxes))
     for flag in ("full_occlusion", "out_of_view"):
         (folder / f"{flag}.txt").write_text(",".join(map(str, random.binomial(1, 0.02, length).tolist())))

@@ -1,4 +1,4 @@
-"""The JPEG decoders that framedex could use, on whole frames and at half scale."""
+"""The decoders that framedex could use: for JPEG frames, whole and at half scale, and for PNG frames and labels."""
 
 import io
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
+from benchmarks.annotated import streets
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure, in_decodes
+from indexer.media.png import Kind, decode_png
 
 
 def _pillow(data: bytes, step: int) -> np.ndarray:
@@ -23,6 +25,25 @@ def _opencv(data: bytes, step: int) -> np.ndarray:
 
 
 def decoders(workspace: Workspace) -> Iterator[Figure]:
+    yield from _jpeg(workspace)
+    yield from _png(workspace)
+
+
+def _png(workspace: Workspace) -> Iterator[Figure]:
+    candidates = {
+        "libdeflate": lambda data, kind: decode_png(data, "", kind),
+        "OpenCV": lambda data, _: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED),
+        "Pillow": lambda data, _: _pillow(data, 1),
+    }
+    root = streets(workspace).roots["cityscapes"]
+    for package, kind in (("leftImg8bit", Kind.RGB), ("gtFine", Kind.GREY_16)):
+        files = [path.read_bytes() for path in (root / package).rglob("*.png")]
+        for name, decode in candidates.items():
+            cost = in_decodes(workspace.frames, lambda d=decode, k=kind, f=files: len([d(data, k).shape for data in f]))
+            yield Figure(f"{name}, a 2048 x 1024 PNG of {package}", cost, "decodes")
+
+
+def _jpeg(workspace: Workspace) -> Iterator[Figure]:
     files, buffer = [path.read_bytes() for path in workspace.frames], np.empty(1280 * 720 * 3, np.uint8)
 
     def simple(data: bytes, step: int, fast: bool = False) -> np.ndarray:

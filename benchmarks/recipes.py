@@ -8,6 +8,7 @@ import torch
 
 import indexer
 import loader
+from benchmarks.cases import Case, headline_cases, other_cases
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure, in_decodes
 from indexer.mining.finishing import publish
@@ -33,22 +34,21 @@ def planning_cost(pictures: Sequence[Path], index: indexer.Index) -> float:
 def tracking(workspace: Workspace) -> Iterator[Figure]:
     loose = workspace.index(workspace.videos())
     yield Figure("planning a dimp sample", planning_cost(workspace.frames, loose), "decodes")
-    for storage, index in (("loose", loose), ("packed", workspace.packed())):
-        for recipe in (loader.recipes.siam_rcnn(), loader.recipes.ostrack(), loader.recipes.dimp()):
-            yield Figure(
-                f"{recipe.name}, {storage}", sample_cost(workspace.frames, index, recipe), "decodes per sample"
-            )
-            batches = loader.Loader(index, recipe, batch_size=8, samples=192)
-            for _ in batches:
-                pass
-            yield Figure("  read", batches.counters.bytes_read / batches.counters.samples / 1e3, "kB per sample")
-            yield Figure("  opened", batches.counters.files_opened / batches.counters.samples, "files per sample")
+    for case in headline_cases(workspace):
+        yield _cost(case)
+        batches = loader.Loader(case.index, case.recipe, batch_size=8, samples=case.samples)
+        for _ in batches:
+            pass
+        yield Figure("  read", batches.counters.bytes_read / case.samples / 1e3, "kB per sample")
+        yield Figure("  opened", batches.counters.files_opened / case.samples, "files per sample")
 
 
-def images(workspace: Workspace) -> Iterator[Figure]:
-    index = workspace.index(workspace.classes())
-    for recipe in (loader.recipes.moco_v2(), loader.recipes.imagenet_train(normalize=False)):
-        yield Figure(recipe.name, sample_cost(workspace.stills, index, recipe), "decodes of 500 x 375 per sample")
+def others(workspace: Workspace) -> Iterator[Figure]:
+    return map(_cost, other_cases(workspace))
+
+
+def _cost(case: Case) -> Figure:
+    return Figure(case.name, sample_cost(case.pictures, case.index, case.recipe, case.samples), "decodes per sample")
 
 
 def hard_examples(workspace: Workspace) -> Iterator[Figure]:
