@@ -58,6 +58,11 @@ def as_tensors(values: Values) -> Batch:
     return {key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in values.items()}
 
 
+def collated(samples: Sequence[dict[str, Any]], memory: Memory) -> Batch:
+    """`joined` for samples of tensors."""
+    return as_tensors(joined(list(map(from_tensors, samples)), memory))
+
+
 def only_sample(batch: Batch) -> dict[str, Any]:
     """A batch of one, without its first axis."""
     return {key: values[0] for key, values in batch.items()}

@@ -11,7 +11,7 @@ import polars as pl
 
 from indexer import FramedexError, Index, UnreadableFile
 from loader.arguments import check_share, check_whole
-from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
+from loader.batching import Batch, as_tensors, collated, only_sample
 from loader.catalog import Catalog
 from loader.counters import Spent
 from loader.draws import Draws
@@ -102,18 +102,19 @@ class Pipeline:
 
     def load_singly(self, order: Order, memory: Memory) -> Loaded:
         """Make a batch sample by sample, doing what `on_error` says about each unreadable file."""
-        loaded, samples = Loaded(None), []
+        loaded, made = Loaded(None), []
         for single in order.singles():
             wanted: Order | None = single
             while wanted:
                 try:
-                    samples.append(from_tensors(only_sample(self.make(wanted, memory))))
+                    made.append(self.make(wanted, memory))
                     loaded.orders.append(wanted)
                     break
                 except UnreadableFile as fault:
                     loaded.skipped.setdefault(int(single.numbers[0]), fault)
                     wanted = self._replacement(wanted, fault)
-        loaded.batch = as_tensors(joined(samples, memory)) if samples else None
+        if made:
+            loaded.batch = made[0] if len(made) == 1 else collated(list(map(only_sample, made)), memory)
         return loaded
 
     def _replacement(self, single: Order, fault: UnreadableFile) -> Order | None:

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from indexer import Index
 from loader.arguments import check_whole
-from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
+from loader.batching import Batch, collated, only_sample
 from loader.device import finish
 from loader.memory import Memory
 from loader.pipeline import OnError, Pipeline, SkipCounter
@@ -65,7 +65,7 @@ class Samples(Dataset[dict[str, Any]]):
     @staticmethod
     def collate(samples: Sequence[dict[str, Any]]) -> Batch:
         """Join samples, padding with zeros where their sizes differ."""
-        return as_tensors(joined([from_tensors(sample) for sample in samples], Memory()))
+        return collated(samples, Memory())
 
     def to_device(self, batch: Batch, device: str | torch.device = "cpu") -> Batch:
         """Move a collated batch, and normalise it and compute its targets there."""
