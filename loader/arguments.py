@@ -46,6 +46,12 @@ def check_number(lowest: float, *, exclusive: bool = False, **values: float) -> 
             raise ValueError(f"{name} must be {'above' if exclusive else 'at least'} {lowest}, got {value!r}")
 
 
+def check_finite(**values: float) -> None:
+    for name, value in values.items():
+        if not math.isfinite(value):
+            raise ValueError(f"{name} must be finite, got {value!r}")
+
+
 def number_pair(name: str, value: float | tuple[float, float], *, positive: bool = False) -> tuple[float, float]:
     """Two numbers that are not negative, where one stands for both."""
     pair = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value, value)

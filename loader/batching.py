@@ -1,4 +1,4 @@
-"""Joining samples into a batch. Large arrays are painted straight into it, never copied."""
+"""Joining samples into a batch. A canvas is painted straight into it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from loader.memory import Memory
 
 Batch = dict[str, Any]
 Values = dict[str, Any]  # A batch of NumPy arrays and lists, before any is a tensor.
+
+_IMAGE_KEYS = "images", "views", "image_rgb"
 
 
 class Canvas(NamedTuple):
@@ -58,11 +60,6 @@ def as_tensors(values: Values) -> Batch:
     return {key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in values.items()}
 
 
-def collated(samples: Sequence[dict[str, Any]], memory: Memory) -> Batch:
-    """`joined` for samples of tensors."""
-    return as_tensors(joined(list(map(from_tensors, samples)), memory))
-
-
 def only_sample(batch: Batch) -> dict[str, Any]:
     """A batch of one, without its first axis."""
     return {key: values[0] for key, values in batch.items()}
@@ -98,7 +95,7 @@ def from_tensors(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_image(key: str, value: Any) -> bool:
-    return key.endswith(("images", "views")) and isinstance(value, np.ndarray) and value.shape[-3:-2] == (3,)
+    return key.endswith(_IMAGE_KEYS) and isinstance(value, np.ndarray) and value.shape[-3:-2] == (3,)
 
 
 def _as_canvas(image: np.ndarray) -> Canvas:

@@ -11,8 +11,9 @@ from indexer.media.effort import effort
 
 @dataclass(frozen=True)
 class Counters:
-    """Totals over the batches handed over. Subtract two readings for the time between them.
+    """Totals over the batches handed over, and any made together with them.
 
+    Subtract two readings for the time between them.
     Seconds are by the clock and summed over threads, so with several workers they exceed the time that passed.
     `device_s` is uploading, normalising and targets. `waiting_s` is how long the training loop waited for batches.
     """

@@ -1,7 +1,7 @@
 """Dividing an epoch's batches among the workers.
 
 Python that runs once per batch finds the processor's caches emptied by the pixels, and holds the GIL for about half
-a millisecond. So a worker makes small batches several at a time, as one job, and cuts them apart at the end.
+a millisecond. So a worker makes small batches several at a time, as one job, and then cuts them apart.
 """
 
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from loader.batching import Batch, as_tensors
+from loader.batching import Batch, Values, as_tensors
 from loader.order import Order
 from loader.pipeline import Pipeline
 
-_SAMPLES_PER_JOB, _PIXELS_PER_JOB = 64, 6_000_000
+# A batch that the user keeps may keep its whole job's uint8 arrays.
+_MOST_BATCHES, _MOST_SAMPLES, _MOST_PIXELS = 8, 64, 6_000_000
 
 
 class Job(NamedTuple):
@@ -24,11 +24,8 @@ class Job(NamedTuple):
     whole: Order
     parts: list[Order]
 
-    def cut(self, batch: Batch) -> list[Batch]:
-        """Through NumPy, so that the parts share no storage: torch would save all of it, and track changes to it."""
-        if len(self.parts) == 1:
-            return [batch]
-        values = {key: value.numpy() if isinstance(value, torch.Tensor) else value for key, value in batch.items()}
+    def cut(self, values: Values) -> list[Batch]:
+        """Cut as arrays, since torch would save a shared storage whole, and track its changes."""
         bounds = pairwise(accumulate((len(part.numbers) for part in self.parts), initial=0))
         return [as_tensors({key: value[start:stop] for key, value in values.items()}) for start, stop in bounds]
 
@@ -37,7 +34,9 @@ def batches_per_job(pipeline: Pipeline, batch_size: int) -> int:
     """More than one only if the view knows how many `pixels` a sample has, so that no batch is ever padded."""
     count_pixels = getattr(pipeline.recipe.view, "pixels", None)
     pixels = count_pixels(pipeline.plan(0, np.arange(1))) if count_pixels else None
-    return max(min(_SAMPLES_PER_JOB, _PIXELS_PER_JOB // pixels) // batch_size, 1) if pixels else 1
+    if not pixels:
+        return 1
+    return max(min(_MOST_BATCHES, _MOST_SAMPLES // batch_size, _MOST_PIXELS // (pixels * batch_size)), 1)
 
 
 def jobs_of(planned: Order, batch_sizes: list[int], most: int, batches_left: int, workers: int) -> Iterator[Job]:

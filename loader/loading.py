@@ -178,7 +178,7 @@ class Loader:
         return Uploader(self._device, self._pipeline.recipe.steps)
 
     def _batch_of(self, numbers: list[int], epoch: int | None) -> Batch:
-        order = self._pipeline.order(self.epoch if epoch is None else epoch, numbers)
+        order = self._pipeline.checked_order(self.epoch if epoch is None else epoch, numbers)
         (loaded,) = self._load([Job(order, [order])], workers=0)
         if loaded.batch is None:
             raise loaded.skipped[numbers[0]]
@@ -207,7 +207,7 @@ class Loader:
         per_job = batches_per_job(self._pipeline, self.batch_size)
         for first in range(0, len(steps), per_plan):
             planned, watch = range(len(steps))[first : first + per_plan], Stopwatch()
-            order = self._pipeline.order_many(epoch, steps.numbers(planned))
+            order = self._pipeline.order(epoch, steps.numbers(planned))
             jobs = list(jobs_of(order, list(map(steps.size, planned)), per_job, len(steps) - first, self._workers))
             self._count(watch.as_planning())
             yield from jobs

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
-from indexer import FramedexError, UnreadableFile
-from loader.batching import Batch
-from loader.counters import Spent, Stopwatch
+from indexer import FramedexError
+from loader.counters import Stopwatch
 from loader.device import Uploader
 from loader.jobs import Job
 from loader.order import Order
@@ -40,42 +39,36 @@ class Maker:
 
     def _do(self, job: Job) -> list[_Made]:
         """What the job took counts towards its first batch."""
-        watch, whole = Stopwatch(), None
-        with suppress(UnreadableFile):  # It is met again, and then with the sample that it belongs to.
-            whole = self._pipeline.make(job.whole, self._uploader.host_memory)
-        if whole is None:
-            return [self._singly(part, Stopwatch() if number else watch) for number, part in enumerate(job.parts)]
-        spent = watch.as_loading()
-        batches = job.cut(self._finished(whole, spent) if self._uploader.is_host else whole)
-        return [
-            Loaded(batch, orders=[part], spent={} if number else spent)
-            for number, (batch, part) in enumerate(zip(batches, job.parts, strict=True))
-        ]
+        watch = Stopwatch()
+        values = self._pipeline.together(job.whole, self._uploader.host_memory)
+        if values is None:
+            made = list(map(self._singly, job.parts))
+        else:
+            made = [Loaded(batch, orders=[part]) for batch, part in zip(job.cut(values), job.parts, strict=True)]
+        if isinstance(made[0], Loaded):
+            made[0].spent = watch.as_loading()
+        return list(map(self._finished, made)) if self._uploader.is_host else made
 
-    def _singly(self, order: Order, watch: Stopwatch) -> _Made:
+    def _singly(self, order: Order) -> _Made:
         try:
-            loaded = self._pipeline.load_singly(order, self._uploader.host_memory)
+            return self._pipeline.singly(order, self._uploader.host_memory)
         except FramedexError as error:
             return error
-        loaded.spent = watch.as_loading()
-        if loaded.batch and self._uploader.is_host:
-            loaded.batch = self._finished(loaded.batch, loaded.spent)
-        return loaded
 
     def _awaited(self, place: tuple[Future[list[_Made]], int]) -> Loaded:
         job, part = place
         return self._delivered(job.result()[part])
 
     def _delivered(self, made: _Made) -> Loaded:
+        made = made if self._uploader.is_host else self._finished(made)
         if isinstance(made, FramedexError):
             raise made
-        if made.batch is None or self._uploader.is_host:
-            return made
-        spent = dict(made.spent)  # A new object, since the job's list keeps the old one until its last batch.
-        return Loaded(self._finished(made.batch, spent), made.skipped, spent, made.orders)
+        return made
 
-    def _finished(self, batch: Batch, spent: Spent) -> Batch:
+    def _finished(self, made: _Made) -> _Made:
+        """A new object, since a job keeps the old one until its last batch is handed over."""
+        if isinstance(made, FramedexError) or made.batch is None:
+            return made
         start = time.perf_counter()
-        finished = self._uploader.upload(batch)
-        spent["device_s"] = time.perf_counter() - start
-        return finished
+        batch = self._uploader.upload(made.batch)
+        return Loaded(batch, made.skipped, made.spent | {"device_s": time.perf_counter() - start}, made.orders)

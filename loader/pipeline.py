@@ -1,7 +1,9 @@
 """From sample numbers to a batch in host memory. `Loader` and `Samples` are two ways to drive it."""
 
+import copy
 import logging
 import operator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,7 +13,7 @@ import polars as pl
 
 from indexer import FramedexError, Index, UnreadableFile
 from loader.arguments import check_share, check_whole
-from loader.batching import Batch, as_tensors, collated, only_sample
+from loader.batching import Batch, Values, as_tensors, from_tensors, joined, only_sample
 from loader.catalog import Catalog
 from loader.counters import Spent
 from loader.draws import Draws
@@ -81,41 +83,58 @@ class Pipeline:
     def plan(self, epoch: int, numbers: np.ndarray) -> Plan:
         return self._sampler.plan(Draws.of(self.seed, epoch, numbers))
 
-    def order_many(self, epoch: int, numbers: np.ndarray, attempt: int = 0) -> Order:
+    def order(self, epoch: int, numbers: np.ndarray, attempt: int = 0) -> Order:
         draws = Draws.of(self.seed, epoch, numbers, attempt)
         return Order.of(self.catalog, epoch, draws, self._sampler.plan(draws))
 
-    def order(self, epoch: int, numbers: list[int]) -> Order:
-        """The same for numbers that a user gave."""
+    def checked_order(self, epoch: int, numbers: list[int]) -> Order:
+        """For numbers that a user gave."""
         check_whole(0, epoch=epoch)
         for number in numbers:
             if not 0 <= operator.index(number) < self.samples:
                 raise IndexError(f"there is no sample {number}: an epoch has samples 0 to {self.samples - 1}")
-        return self.order_many(epoch, np.array(numbers, np.int64))
+        return self.order(epoch, np.array(numbers, np.int64))
 
     def describe(self, epoch: int, numbers: np.ndarray) -> pl.DataFrame:
         return self.plan(epoch, numbers).describe(self.catalog, numbers)
 
-    def make(self, order: Order, memory: Memory) -> Batch:
-        """After an `UnreadableFile`, `load_singly` finds whose it is."""
-        return as_tensors({"sample": order.numbers.copy(), **self.recipe.view(Group(self.catalog, order, memory))})
+    def load(self, order: Order, memory: Memory) -> Loaded:
+        values = self.together(order, memory)
+        return self.singly(order, memory) if values is None else Loaded(as_tensors(values), orders=[order])
 
-    def load_singly(self, order: Order, memory: Memory) -> Loaded:
+    def together(self, order: Order, memory: Memory) -> Values | None:
+        """None if the samples have to be made `singly`, as to find out whose file is unreadable."""
+        if not self.recipe.by_sample:
+            with suppress(UnreadableFile):
+                return self._values(order, memory)
+        return None
+
+    def singly(self, order: Order, memory: Memory) -> Loaded:
         """Make a batch sample by sample, doing what `on_error` says about each unreadable file."""
-        loaded, made = Loaded(None), []
+        loaded, samples = Loaded(None), []
         for single in order.singles():
             wanted: Order | None = single
             while wanted:
                 try:
-                    made.append(self.make(wanted, memory))
+                    samples.append(self._sample(wanted, memory))
                     loaded.orders.append(wanted)
                     break
                 except UnreadableFile as fault:
-                    loaded.skipped.setdefault(int(single.numbers[0]), fault)
+                    # A copy has no traceback, which would keep these samples until a garbage collection.
+                    loaded.skipped.setdefault(single.numbers.item(), copy.copy(fault))
                     wanted = self._replacement(wanted, fault)
-        if made:
-            loaded.batch = made[0] if len(made) == 1 else collated(list(map(only_sample, made)), memory)
+        loaded.batch = as_tensors(joined(samples, memory)) if samples else None
         return loaded
+
+    def _values(self, order: Order, memory: Memory) -> Values:
+        values = self.recipe.view(Group(self.catalog, order, memory))
+        return {"sample": order.numbers.copy(), **values, "_seed": (order.keys >> 1).astype(np.int64)}
+
+    def _sample(self, single: Order, memory: Memory) -> dict[str, Any]:
+        if not self.recipe.by_sample:
+            return from_tensors(only_sample(self._values(single, memory)))
+        values = self.recipe.view(Group(self.catalog, single, memory))
+        return {"sample": single.numbers.item(), **values, "_seed": single.keys.item() >> 1}
 
     def _replacement(self, single: Order, fault: UnreadableFile) -> Order | None:
         if self._on_error == "raise":
@@ -126,7 +145,7 @@ class Pipeline:
             return None
         if single.attempt == _REPLACEMENTS_TRIED:
             raise FramedexError(f"{single.attempt} replacements in a row could not be read either. The last: {fault}")
-        return self.order_many(single.epoch, single.numbers, single.attempt + 1)
+        return self.order(single.epoch, single.numbers, single.attempt + 1)
 
 
 class SkipCounter:

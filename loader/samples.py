@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from indexer import Index
 from loader.arguments import check_whole
-from loader.batching import Batch, collated, only_sample
+from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
 from loader.device import finish
 from loader.memory import Memory
 from loader.pipeline import OnError, Pipeline, SkipCounter
@@ -52,7 +52,7 @@ class Samples(Dataset[dict[str, Any]]):
     def __getitem__(self, n: int) -> dict[str, Any]:
         """Sample `n` of the current epoch, on the CPU, before the recipe's device steps."""
         number = n + len(self) if -len(self) <= n < 0 else n
-        loaded = self._pipeline.load_singly(self._pipeline.order(int(self._epoch), [number]), self._memory)
+        loaded = self._pipeline.load(self._pipeline.checked_order(int(self._epoch), [number]), self._memory)
         if loaded.batch is None:
             raise loaded.skipped[int(number)]
         self._skips.add(1, loaded)
@@ -65,7 +65,7 @@ class Samples(Dataset[dict[str, Any]]):
     @staticmethod
     def collate(samples: Sequence[dict[str, Any]]) -> Batch:
         """Join samples, padding with zeros where their sizes differ."""
-        return collated(samples, Memory())
+        return as_tensors(joined([from_tensors(sample) for sample in samples], Memory()))
 
     def to_device(self, batch: Batch, device: str | torch.device = "cpu") -> Batch:
         """Move a collated batch, and normalise it and compute its targets there."""

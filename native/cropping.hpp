@@ -78,7 +78,7 @@ struct Cropper {
                              Random& random) const {
         const bool grey = random.chance(p_grey), flip = random.chance(p_flip);
         const auto known = std::find_if(boxes.begin(), boxes.end(), [](const auto& box) { return box.has_value(); });
-        if (known == boxes.end()) throw std::invalid_argument("a sample needs a box in at least one frame");
+        require(known != boxes.end(), "a sample needs a box in at least one frame");
 
         std::vector<Window> windows(frames.size());
         Box box = **known;

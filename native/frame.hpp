@@ -39,7 +39,7 @@ class Frame {
     int width() const { return width_; }
     int height() const { return height_; }
 
-    // The largest `step`, up to `most`, that `decode` takes.
+    // The largest `step`, up to `most`, that `decode` takes. `Picture.coarsest_step` has the same rule.
     int coarsest_step(double most) const {
         if (!(tiles_ || jpeg_) || std::min(width_, height_) < smallest_reduced) return 1;
         return most >= 8 ? 8 : most >= 4 ? 4 : most >= 2 ? 2 : 1;
@@ -101,9 +101,8 @@ struct Frames {
         const auto row = rows.unchecked<2>();
         const auto entry = entries.unchecked<3>();
         const py::ssize_t samples = row.shape(0), places = row.shape(1);
-        if (entry.shape(0) != samples || entry.shape(1) != places || entry.shape(2) != 4) {
-            throw std::invalid_argument("entries must have four numbers for each row");
-        }
+        require(entry.shape(0) == samples && entry.shape(1) == places && entry.shape(2) == 4,
+                "entries must have four numbers for each row");
         const auto first_showing = [&](py::ssize_t sample, py::ssize_t place) {
             const std::int64_t* const own = row.data(sample, 0);
             return std::find(own, own + place, own[place]) - own;

@@ -4,21 +4,13 @@
 #pragma once
 
 #include <pybind11/gil_safe_call_once.h>
-#include <pybind11/numpy.h>
 
 #include "affine.hpp"
 #include "effort.hpp"
 #include "excerpt.hpp"
+#include "python.hpp"
 
 namespace framedex {
-
-namespace py = pybind11;
-
-template <typename Work>
-auto without_gil(Work&& work) {
-    py::gil_scoped_release released;
-    return work();
-}
 
 class Libraries {
   public:

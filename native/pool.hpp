@@ -1,16 +1,14 @@
 // Reused memory. Faulting in fresh pages can cost as much as decoding into them.
 #pragma once
 
-#include <pybind11/numpy.h>
-
 #include <algorithm>
 #include <deque>
 #include <memory>
 #include <vector>
 
-namespace framedex {
+#include "python.hpp"
 
-namespace py = pybind11;
+namespace framedex {
 
 // Lends arrays, and takes one back only when every view of it and every tensor on it is gone. The GIL guards it.
 class Pool : public std::enable_shared_from_this<Pool> {

@@ -1,7 +1,6 @@
 // A batch's windows, and their side of the arrays that Python passes. Every shape is checked here.
 #pragma once
 
-#include <stdexcept>
 #include <vector>
 
 #include "cropping.hpp"
@@ -11,10 +10,6 @@ namespace framedex {
 
 using Boxes = py::array_t<float, py::array::c_style>;  // NaN where there is none
 using Keys = py::array_t<std::uint64_t, py::array::c_style>;
-
-inline void require(bool holds, const char* rule) {
-    if (!holds) throw std::invalid_argument(rule);
-}
 
 inline std::optional<Box> box_at(const float* corners) {
     if (std::isnan(corners[0])) return {};

@@ -59,13 +59,13 @@ def test_it_says_which_recipe_it_chose(bench, index):
 
 
 def test_no_run_repeats_a_sample_of_another(bench, index, monkeypatch):
-    made, make = [], loader.pipeline.Pipeline.make
+    made, make = [], loader.pipeline.Pipeline.together
 
     def recording(self, order, *memory):
         made.extend(order.keys.tolist())
         return make(self, order, *memory)
 
-    monkeypatch.setattr(loader.pipeline.Pipeline, "make", recording)
+    monkeypatch.setattr(loader.pipeline.Pipeline, "together", recording)
     for _ in range(2):
         report(bench(index, *PAIRS, "--datasets", "lasot", "--workers", 2, 3, "--json"))
     assert len(set(made)) == len(made) > 0

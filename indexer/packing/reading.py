@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from indexer.media.disk import open_file, read_span, retrying
 from indexer.media.pictures import Picture
 from indexer.packing.tiles import TiledPicture
 
-_ABSENT = -1
+_HALVES = struct.Struct("<QQ")
 
 
 class Entry(NamedTuple):
@@ -58,6 +59,7 @@ class Pack:
             self._lookup = np.asarray(np.load(path, mmap_mode="r"))
         except (OSError, ValueError, EOFError) as error:
             raise FramedexError(f"{path}: it cannot be read ({error}). Run `framedex pack` again.") from None
+        self._keys = self._lookup[0]
         self._descriptors: dict[int, int] = {}
 
     @classmethod
@@ -68,15 +70,21 @@ class Pack:
         return Pack, self._arguments
 
     def find(self, path: str) -> Entry | None:
-        found = self._entries([path])[0].tolist()
-        return None if found[0] == _ABSENT else Entry(*found)
+        key = list(_HALVES.unpack(path_hash(path)))
+        for column in range(self._keys.searchsorted(np.uint64(key[0])), len(self._keys)):
+            found = self._lookup[:, column].tolist()
+            if found[:2] == key:
+                return Entry(*found[2:])
+            if found[0] != key[0]:
+                break
+        return None
 
     def tiled_entries(self, paths: Sequence[str]) -> np.ndarray:
         """int64 (paths, 4): each `Entry`, with an open descriptor in place of its shard.
 
         A row is zeros unless the file is tiled and its shard opens. `picture` reads the others, or says why it cannot.
         """
-        entries = self._entries(paths)
+        entries = self._likely_entries(paths)
         shards, lengths, heads = entries[:, 0], entries[:, 2], entries[:, 3]
         is_tiled, found = (heads > 0) & (lengths <= limits.BYTES_PER_IMAGE), np.zeros_like(entries)
         for shard in np.unique(shards[is_tiled]).tolist():
@@ -92,20 +100,17 @@ class Pack:
     def read(self, entry: Entry, path: str) -> bytes:
         return self.picture(entry, path).data if entry.head else self._read(entry)
 
-    def _entries(self, paths: Sequence[str]) -> np.ndarray:
-        """int64 (paths, 4). A file that is not in the pack has the shard `_ABSENT`."""
+    def _likely_entries(self, paths: Sequence[str]) -> np.ndarray:
+        """int64 (paths, 4). Zeros for a file that is absent, or that `find` has to look further for."""
         keys = np.frombuffer(b"".join(map(path_hash, paths)), "<u8").reshape(-1, 2)
-        first, stop = (self._lookup[0].searchsorted(keys[:, 0], side) for side in ("left", "right"))
-        entries = np.tile(np.array([_ABSENT, 0, 0, 0]), (len(keys), 1))
-        for clash in range((stop - first).max(initial=0)):  # Two hashes all but never share their first half.
-            own = np.flatnonzero(first + clash < stop)
-            own = own[self._lookup[1, first[own] + clash] == keys[own, 1]]
-            entries[own] = self._lookup[2:, first[own] + clash].T
-        return entries
+        if not len(self._keys):
+            return np.zeros((len(keys), 4), np.int64)
+        found = self._lookup[:, self._keys.searchsorted(keys[:, 0]).clip(max=len(self._keys) - 1)].T
+        return found[:, 2:].astype(np.int64) * (found[:, :2] == keys).all(axis=1, keepdims=True)
 
     def _read(self, entry: Entry) -> bytes:
         path = self._shard_path(entry.shard)
-        is_possible = entry.offset >= 0 and 0 <= entry.length <= limits.BYTES_PER_IMAGE
+        is_possible = entry.offset < 2**62 and entry.length <= limits.BYTES_PER_IMAGE
         data = retrying(lambda _: self._read_once(entry), path) if is_possible else None
         if data is None or len(data) != entry.length:
             raise UnreadableFile(path, "damaged_file", "the pack is cut off or garbled; copy or pack it again")

@@ -169,7 +169,7 @@ def _sample_numbers(batches: Loader) -> Generator[list[int], None, None]:
 def _stages_s(pipeline: Pipeline, run: _Run) -> dict[str, float]:
     # A loader plans many samples ahead at once, so its counter for a short run holds none of that or too much.
     numbers, watch = np.arange(min(_SAMPLES_PLANNED, pipeline.samples)), Stopwatch()
-    pipeline.order_many(0, numbers)
+    pipeline.order(0, numbers)
     planning_s, spent = watch.seconds / len(numbers), run.counters
     totals = {
         "reading": spent.reading_s,

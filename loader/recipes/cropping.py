@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypedDict, get_args
 
-from loader.arguments import check_number, check_share, number_pair, whole_pair
+from loader.arguments import check_finite, check_number, check_share, number_pair, whole_pair
 from loader.catalog import Catalog
 from loader.plan import Sampler
 from loader.recipes.negatives import negative_rule
@@ -95,7 +95,7 @@ def cropping(
         rule = negative_rule(chosen["nearest_tracks"], chosen["exclude_own_dataset"], chosen["exclude_own_video"])
         sampler = partial(NegativeTargets, sampler=sampler, share=chosen["negatives"], rule=rule)
     pad_to = None if chosen["pad_to"] is None else whole_pair("pad_to", chosen["pad_to"])
-    crops = Crops(_framings(chosen), _augmentation(chosen), chosen["masks"], bool(chosen["exact"]), pad_to)
+    crops = Crops(_framings(chosen), _augmentation(chosen), chosen["masks"], chosen["exact"], pad_to)
     view: View = crops
     if chosen["transform"] is not None:
         if not callable(chosen["transform"]):
@@ -112,6 +112,7 @@ def cropping(
         view,
         tuple(filter(None, steps)),
         checks=(check_masks,) * chosen["masks"],
+        by_sample=view is not crops,
         options={**_DIMP, **defaults},
     )
 
@@ -129,6 +130,7 @@ def _framing(role: str, chosen: dict[str, Any]) -> Framing:
     size, factor, shift, scale = (chosen[f"{role}_{name}"] for name in ("size", "factor", "shift", "scale"))
     check_number(0, exclusive=True, **{f"{role}_factor": factor})
     check_number(0, exclusive=False, **{f"{role}_scale": scale})
+    check_finite(**{f"{role}_factor": factor, f"{role}_scale": scale})
     size, shift = whole_pair(f"{role}_size", size), number_pair(f"{role}_shift", shift)
     return Framing(size, factor, shift, scale, chosen["crop"], chosen["max_shrink"])
 
@@ -137,4 +139,5 @@ def _augmentation(chosen: dict[str, Any]) -> Augmentation:
     shares = {name: chosen[name] for name in ("p_flip", "p_crop_flip", "p_grey", "brightness")}
     check_share(**shares)
     check_number(0, rotation=chosen["rotation"])
+    check_finite(rotation=chosen["rotation"])
     return Augmentation(rotation=chosen["rotation"], **shares)

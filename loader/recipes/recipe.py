@@ -23,6 +23,7 @@ class Recipe:
     A recipe that is not for `training` makes one pass in order, over every split, and keeps a short last batch.
     `checks` raise if the chosen data lacks something that the view needs. A recipe with a `format` takes only
     datasets of that format. One that `filters_frames` applies the loader's `where` itself, in place of the boxes'.
+    With `by_sample`, the view gets one sample at a time and returns its values without an axis of samples.
     """
 
     sampler: Callable[[Catalog], Sampler] = field(repr=False)
@@ -32,6 +33,7 @@ class Recipe:
     checks: tuple[Callable[[Catalog], None], ...] = field(default=(), repr=False)
     format: str | None = field(default=None, repr=False)
     filters_frames: bool = field(default=False, repr=False)
+    by_sample: bool = field(default=False, repr=False)
     name: str = ""
     options: dict[str, Any] = field(default_factory=dict)
 

@@ -30,8 +30,10 @@ class SearchAreas:
             "sequence": group.catalog.sequences.name.take(plan.sequence[:, 0]).to_pylist(),
             "frames": plan.frame.astype(np.int64),
             "frame_boxes": order.boxes.copy(),
-            **group.images(windows, [(self.size, self.size)] * 2, self.exact),
-            **group.split("boxes", windows.moved(order.boxes)),
+            **group.named(
+                images=group.images(windows, [(self.size, self.size)] * 2, self.exact),
+                boxes=group.split(windows.moved(order.boxes)),
+            ),
         }
 
     def pixels(self, plan: Plan) -> int:

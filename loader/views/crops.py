@@ -64,7 +64,7 @@ class Crops:
     pad_to: Size | None
 
     def __call__(self, group: Group) -> Values:
-        return self.values(group, self.windows(group))
+        return self.with_windows(group)[0]
 
     def pixels(self, plan: Plan) -> int | None:
         """How many each sample has, if that is the same for all."""
@@ -73,31 +73,26 @@ class Crops:
         reference, target = (math.prod(framing.size) for framing in self.framings)
         return reference * plan.references + target * (plan.frame.shape[1] - plan.references)
 
-    def windows(self, group: Group) -> Windows:
-        frames, keys, references = group.open_frames(), group.order.keys, group.order.plan.references
-        if self.framings is None:
-            return Windows.whole(frames)
-        cropper = _cropper(*self.framings, self.augmentation)
-        return Windows.cropped(frames, cropper, _followed_boxes(group), references, keys)
-
-    def values(self, group: Group, windows: Windows) -> Values:
-        order, boxes, extras = group.order, _followed_boxes(group), group.order.plan.extras
-        result: Values = {key: values.copy() for key, values in extras.items() if key.startswith(_PASSED_ON)}
-        result |= _every_object(group, windows) if "objects" in extras else group.split("boxes", windows.moved(boxes))
-        result |= {"dataset": order.datasets, "category": order.categories}
+    def with_windows(self, group: Group) -> tuple[Values, Windows]:
+        order, extras, frames, boxes = group.order, group.order.plan.extras, group.open_frames(), _followed_boxes(group)
         if self.framings:
-            sizes = [framing.size for framing in self.framings]
-            padding = group.layers(sizes, np.bool_)
-            windows.paint_padding(padding)
-            result |= group.named("padding", padding)
+            cropper, sizes = _cropper(*self.framings, self.augmentation), [framing.size for framing in self.framings]
+            windows = Windows.cropped(frames, cropper, boxes, order.plan.references, order.keys)
+            further = {"padding": group.layers(sizes, np.bool_)}
+            windows.paint_padding(further["padding"])
         else:
-            sizes = padded_sizes(group, windows.sizes(), self.pad_to)
-            result |= group.split("sizes", windows.sizes())
+            windows = Windows.whole(frames)
+            sizes, further = padded_sizes(group, windows.sizes(), self.pad_to), {"sizes": group.split(windows.sizes())}
         if self.masks:
-            masks = group.layers(sizes, np.uint8)
-            windows.paint_masks(masks, partial(_mask, group, boxes))
-            result |= group.named("masks", masks)
-        return result | group.images(windows, sizes, self.exact)
+            further["masks"] = group.layers(sizes, np.uint8)
+            windows.paint_masks(further["masks"], partial(_mask, group, boxes))
+
+        result: Values = {key: values.copy() for key, values in extras.items() if key.startswith(_PASSED_ON)}
+        images = group.images(windows, sizes, self.exact)
+        result |= group.named(images=images, boxes=group.split(windows.moved(boxes)), **further)
+        if "objects" in extras:
+            result |= _every_object(group, windows)
+        return result | {"dataset": order.datasets, "category": order.categories}, windows
 
 
 def check_masks(catalog: Catalog) -> None:
@@ -140,6 +135,5 @@ def _every_object(group: Group, windows: Windows) -> Values:
     boxes = group.catalog.boxes(np.where(visible, objects[:, None], NONE), plan.frame[..., None])
     return {
         "object_ids": np.where(objects == NONE, NONE, group.catalog.tracks.id[objects]),
-        **group.split("boxes", windows.moved(boxes)),
-        **group.split("valid", visible),
+        **group.named(boxes=group.split(windows.moved(boxes)), valid=group.split(visible)),
     }

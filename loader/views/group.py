@@ -45,22 +45,22 @@ class Group:
         samples, roles = len(self.order.keys), zip(self.roles.values(), sizes, strict=True)
         return [self.memory.array((samples, own.stop - own.start, *size, *channels), dtype) for own, size in roles]
 
-    def images(self, windows: Windows, sizes: list[Size], exact: bool) -> Values:
-        """`<role>_images`, uint8 (samples, places, 3, height, width). Whatever a window leaves free is black.
+    def images(self, windows: Windows, sizes: list[Size], exact: bool) -> list[np.ndarray]:
+        """For each role, uint8 (samples, places, 3, height, width). Whatever a window leaves free is black.
 
         Unless `exact`, a frame that all its sample's windows shrink by half or more is decoded at reduced scale.
         """
         images = self.layers(sizes, np.uint8, 3)
-        windows.paint(images, exact)
-        return self.named("images", [channels_first(each) for each in images])
+        windows.paint(images, bool(exact))
+        return [channels_first(each) for each in images]
 
-    def split(self, name: str, values: np.ndarray) -> Values:
-        """`<role>_<name>`, from values (samples, places, ...)."""
-        return {f"{role}_{name}": values[:, places].copy() for role, places in self.roles.items()}
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Each role's part of values (samples, places, ...)."""
+        return [values[:, places].copy() for places in self.roles.values()]
 
-    def named(self, name: str, arrays: list[np.ndarray]) -> Values:
-        """`<role>_<name>`, from one array for each role."""
-        return {f"{role}_{name}": array for role, array in zip(self.roles, arrays, strict=True)}
+    def named(self, **by_role: list[np.ndarray]) -> Values:
+        """Each array as `<role>_<name>`."""
+        return {f"{role}_{name}": own[at] for at, role in enumerate(self.roles) for name, own in by_role.items()}
 
 
 # Keys that start with _ are for the recipe's steps alone. A view whose shapes never vary may have `pixels(plan)`,

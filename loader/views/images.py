@@ -66,7 +66,7 @@ class ImageCrops:
         frames, views = group.open_frames(), self.views or 1
         windows = [[self._window(each, frames[each.row][0]) for _ in range(views)] for each in group.samples]
         images = group.memory.array((len(windows), views, self.size, self.size, 3), np.uint8)
-        Windows(windows).paint([images], self.exact)
+        Windows(windows).paint([images], bool(self.exact))
         if self.colours:
             for sample, own in zip(group.samples, images, strict=True):
                 self._colour(own, Random(sample.random.getrandbits(64)))

@@ -16,15 +16,16 @@ def annotated_frames(group: Group) -> Values:
     frames = group.open_frames()
     windows = Windows.whole(frames)
     sizes = windows.sizes()
+    images = group.images(windows, padded_sizes(group, sizes, None, divisor=1), exact=True)
     return {
-        **group.images(windows, padded_sizes(group, sizes, None, divisor=1), exact=True),
-        **group.split("sizes", sizes),
+        "sequence": [sample.sequence_name(0) for sample in group.samples],
+        **group.named(images=images, sizes=group.split(sizes)),
         **group.each(lambda sample: _annotations(sample, frames[sample.row][0])),
     }
 
 
 def _annotations(sample: Sample, frame: Frame) -> dict[str, Any]:
-    extras, result = sample.extras, dict[str, Any](sequence=sample.sequence_name(0))
+    extras, result = sample.extras, dict[str, Any]()
     if "instances" in extras["parts"]:
         result |= _instances(sample, frame)
     if "depth" in extras["parts"]:

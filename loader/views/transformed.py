@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loader.batching import Values, as_tensors, from_tensors, joined, only_sample
+from loader.batching import as_tensors, from_tensors, only_sample
 from loader.views.crops import Crops
 from loader.views.group import Group
 
@@ -18,15 +18,11 @@ class Transformed:
     crops: Crops
     transform: Transform
 
-    def __call__(self, group: Group) -> Values:
-        # Each is made alone, so that the function never sees padding that depends on the batch.
-        singles = (Group(group.catalog, single, group.memory) for single in group.order.singles())
-        return joined(list(map(self._transformed, singles)), group.memory)
-
-    def _transformed(self, single: Group) -> dict[str, Any]:
-        windows = self.crops.windows(single)
+    def __call__(self, single: Group) -> dict[str, Any]:
+        """One sample's values, for a recipe that works `by_sample`."""
+        values, windows = self.crops.with_windows(single)
         seed = windows.seeds[0] if windows.seeds else single.samples[0].random.getrandbits(32)
-        result = self.transform(only_sample(as_tensors(self.crops.values(single, windows))) | {"seed": seed})
+        result = self.transform(only_sample(as_tensors(values)) | {"seed": seed})
         if not isinstance(result, Mapping):
             raise TypeError(f"transform must return the sample as a dict, not {type(result).__name__}")
         return from_tensors({key: value for key, value in result.items() if key != "seed"})

@@ -26,16 +26,15 @@ class WholeFrames:
     pad_to: Size | None = None
 
     def __call__(self, group: Group) -> Values:
-        frames, order = group.open_frames(), group.order
+        frames = group.open_frames()
         windows = Windows([self._windows(sample, frames[sample.row]) for sample in group.samples])
         sizes = windows.sizes()
         corners = sizes[..., [1, 0, 1, 0]].astype(np.float32)
-        return {
-            **group.images(windows, padded_sizes(group, sizes, self.pad_to), exact=True),
-            **group.split("boxes", windows.moved(order.boxes).clip(0, corners)),
-            **group.split("sizes", sizes),
-            "_seed": (order.keys >> 1).astype(np.int64),
-        }
+        return group.named(
+            images=group.images(windows, padded_sizes(group, sizes, self.pad_to), exact=True),
+            boxes=group.split(windows.moved(group.order.boxes).clip(0, corners)),
+            sizes=group.split(sizes),
+        )
 
     def _windows(self, sample: Sample, frames: list[Frame]) -> list[Window]:
         grey = sample.chance(self.p_grey)

@@ -154,6 +154,11 @@ def test_reduced_scale_keeps_the_geometry_and_exact_turns_it_off(tmp_path):
         assert not quick["reference_images"].equal(slow["reference_images"])
 
 
+def test_keys_come_role_by_role(davis):
+    by_role = [f"{role}_{name}" for role in ("reference", "target") for name in ("images", "boxes", "padding", "masks")]
+    assert list(loader.Loader(davis, recipes.lwl(), samples=1).sample(0)) == ["sample", *by_role, "dataset", "category"]
+
+
 def test_whole_frames(index):
     for sample in load(index, recipes.atom(crop=None, normalize=False), datasets="lasot"):
         assert (sample["target_sizes"].tolist(), sample["dataset"]) == ([[48, 64]], "lasot")
@@ -233,6 +238,7 @@ def test_masks_from_a_dataset_without_any_fail_at_once(index):
     [
         *({"sise": 3}, {"crop": "mirror"}, {"target_size": 0}, {"p_flip": 2}, {"rule": "x"}),
         *({"p_grey": None}, {"max_shrink": None}, {"target_shift": (1, 2, 3)}, {"transform": "flip"}),
+        *({"rotation": math.inf}, {"target_factor": math.inf}, {"reference_scale": math.inf}),
     ],
 )
 def test_wrong_options_are_named(options):

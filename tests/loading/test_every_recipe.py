@@ -102,7 +102,7 @@ def test_a_spawned_worker_gives_the_loaders_batches_also_on_the_meta_device(ever
 
 
 @pytest.mark.parametrize("name", TRAINING)
-def test_a_batch_that_is_painted_again_holds_the_same_samples(damaged, name):
+def test_skipping_does_not_depend_on_the_batch_size(damaged, name):
     recipe, names = TRAINING[name]
     together, alone = (
         loader.Loader(damaged, recipe, batch_size=size, samples=64, datasets=names, on_error="skip", max_skipped=1)

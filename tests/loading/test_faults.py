@@ -1,5 +1,7 @@
 import errno
+import gc
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -180,3 +182,31 @@ def test_batches_made_together_skip_as_those_made_alone(long_video):
     )
     assert_same(by_sample(together), by_sample(alone))
     assert together.skipped == len(affected)
+
+
+def test_a_transform_sees_each_sample_once_despite_skipping(long_video):
+    index, path, _ = long_video
+    path.unlink()
+    seeds = []
+
+    def transform(sample):
+        seeds.append(sample["seed"])
+        return sample | {"weight": 0.5 if sample["seed"] % 2 else 1}
+
+    recipe = loader.recipes.atom(min_frames=1, reference_size=8, target_size=8, transform=transform)
+    batches = loader.Loader(index, recipe, samples=200, batch_size=8, on_error="skip")
+    assert sum(len(batch["weight"]) for batch in batches) == len(seeds) == 200
+    assert batches.skipped
+
+
+def test_a_batch_with_a_skipped_sample_is_freed_without_the_garbage_collector(long_video):
+    index, path, _ = long_video
+    path.unlink()
+    batches = loader.Loader(index, tiny_crops(), samples=200, batch_size=8, workers=0, on_error="skip")
+    gc.disable()
+    try:
+        boxes = [weakref.ref(batch["target_boxes"]) for batch in batches]
+        assert all(each() is None for each in boxes)
+    finally:
+        gc.enable()
+    assert batches.skipped
