@@ -27,6 +27,7 @@ class Order:
     frame_rows: np.ndarray  # (n, K)
     tiled_entries: np.ndarray  # (n, K, 4)
     boxes: np.ndarray  # (n, K, 4), and NaN where there is none
+    object_boxes: np.ndarray  # (n, K, objects, 4) likewise, for a plan with `objects`
     datasets: list[str]
     categories: list[str | None]
 
@@ -42,6 +43,7 @@ class Order:
             rows,
             catalog.frames.tiled_entries(rows),
             catalog.boxes(plan.track, plan.frame),
+            catalog.boxes(_visible_objects(plan), plan.frame[..., None]),
             np.array(catalog.datasets, object)[catalog.sequences.dataset[plan.sequence[:, 0]]].tolist(),
             catalog.tracks.category.take(pa.array(track, mask=track == NONE)).to_pylist(),
         )
@@ -56,9 +58,17 @@ class Order:
             self.frame_rows[samples],
             self.tiled_entries[samples],
             self.boxes[samples],
+            self.object_boxes[samples],
             self.datasets[samples],
             self.categories[samples],
         )
 
     def singles(self) -> Iterator[Self]:
         return (self[row : row + 1] for row in range(len(self.numbers)))
+
+
+def _visible_objects(plan: Plan) -> np.ndarray:
+    """Tracks (n, K, objects), and NONE where one is not visible."""
+    if "objects" not in plan.extras:
+        return np.empty((*plan.frame.shape, 0), np.int64)
+    return np.where(plan.extras["object_visible"], plan.extras["objects"][:, None], NONE)

@@ -130,9 +130,8 @@ def _followed_boxes(group: Group) -> np.ndarray:
 
 
 def _every_object(group: Group, windows: Windows) -> Values:
-    plan = group.order.plan
-    objects, visible = plan.extras["objects"], plan.extras["object_visible"]
-    boxes = group.catalog.boxes(np.where(visible, objects[:, None], NONE), plan.frame[..., None])
+    extras, boxes = group.order.plan.extras, group.order.object_boxes
+    objects, visible = extras["objects"], extras["object_visible"]
     return {
         "object_ids": np.where(objects == NONE, NONE, group.catalog.tracks.id[objects]),
         **group.named(boxes=group.split(windows.moved(boxes)), valid=group.split(visible)),
