@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from loader.batching import Batch, Values, as_tensors
 from loader.order import Order
-from loader.pipeline import Pipeline
+from loader.plan import Plan
+from loader.views.group import View
 
 # A batch that the user keeps may keep its whole job's uint8 arrays.
 _MOST_BATCHES, _MOST_SAMPLES, _MOST_PIXELS = 8, 64, 6_000_000
@@ -30,10 +29,10 @@ class Job(NamedTuple):
         return [as_tensors({key: value[start:stop] for key, value in values.items()}) for start, stop in bounds]
 
 
-def batches_per_job(pipeline: Pipeline, batch_size: int) -> int:
+def batches_per_job(view: View, plan: Plan, batch_size: int) -> int:
     """More than one only if the view knows how many `pixels` a sample has, so that no batch is ever padded."""
-    count_pixels = getattr(pipeline.recipe.view, "pixels", None)
-    pixels = count_pixels(pipeline.plan(0, np.arange(1))) if count_pixels else None
+    count_pixels = getattr(view, "pixels", None)
+    pixels = count_pixels(plan) if count_pixels else None
     if not pixels:
         return 1
     return max(min(_MOST_BATCHES, _MOST_SAMPLES // batch_size, _MOST_PIXELS // (pixels * batch_size)), 1)

@@ -204,10 +204,10 @@ class Loader:
 
     def _jobs(self, epoch: int, steps: Steps | GivenSteps) -> Iterator[Job]:
         per_plan = max(_SAMPLES_PER_PLAN // self.batch_size, 1)
-        per_job = batches_per_job(self._pipeline, self.batch_size)
         for first in range(0, len(steps), per_plan):
             planned, watch = range(len(steps))[first : first + per_plan], Stopwatch()
             order = self._pipeline.order(epoch, steps.numbers(planned))
+            per_job = batches_per_job(self._pipeline.recipe.view, order.plan, self.batch_size)
             jobs = list(jobs_of(order, list(map(steps.size, planned)), per_job, len(steps) - first, self._workers))
             self._count(watch.as_planning())
             yield from jobs

@@ -82,7 +82,7 @@ def benchmark(
             on_error="skip",
         )
         batches.sampler.resume(0, position)
-        runs.append(_run(batches, count, batches_per_job(pipeline, batch_size), seconds))
+        runs.append(_run(pipeline, batches, count, seconds))
         position = runs[-1].untouched % pipeline.samples
     alone, samples = runs[0], len(runs[0].numbers)
     pictures = _pictures(pipeline, alone.numbers) if alone.counters.decoding_s else []
@@ -142,8 +142,11 @@ def _doubling_to(cores: int) -> list[int]:
     return [*(2**power for power in range(cores.bit_length())), cores]
 
 
-def _run(batches: Loader, workers: int, per_job: int, seconds: float) -> _Run:
+def _run(pipeline: Pipeline, batches: Loader, workers: int, seconds: float) -> _Run:
     """Workers finish at about the same moments, so it times whole rounds of one job each."""
+    if not len(batches):
+        raise FramedexError("The recipe finds no sample in the chosen data. Loosen its options, or the choice.")
+    per_job = batches_per_job(pipeline.recipe.view, pipeline.plan(0, np.arange(1)), batches.batch_size)
     timed: list[list[int]] = []
     with closing(_sample_numbers(batches)) as stream:
         list(islice(stream, _WARM_UP_ROUNDS * workers * per_job))
@@ -158,8 +161,6 @@ def _run(batches: Loader, workers: int, per_job: int, seconds: float) -> _Run:
 
 def _sample_numbers(batches: Loader) -> Generator[list[int], None, None]:
     """Each batch's, starting again whenever a pass ends."""
-    if not len(batches):
-        raise FramedexError("The recipe finds no sample in the chosen data. Loosen its options, or the choice.")
     while True:
         for batch in batches:
             yield batch["sample"].tolist()
