@@ -59,6 +59,11 @@ class Tracks:
         start = self.slot_start[track]
         return np.clip(start + frame - self.first_frame[track], start, self.slot_stop[track])
 
+    def reaches(self, track: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        """Whether each frame lies between the track's first box and its last."""
+        offset = frame - self.first_frame[track]
+        return (offset >= 0) & (offset < self.slot_stop[track] - self.slot_start[track])
+
     def frame(self, track: np.ndarray, slot: np.ndarray) -> np.ndarray:
         return slot - self.slot_start[track] + self.first_frame[track]
 
@@ -110,12 +115,11 @@ class Catalog:
     def boxes(self, track: np.ndarray, frame: np.ndarray) -> np.ndarray:
         """float32 (..., 4) as annotated. NaN where the track is negative, or does not reach that frame."""
         track, frame = np.broadcast_arrays(track, frame)
-        boxes, tracks, known = np.full((*track.shape, 4), np.nan, np.float32), self.tracks, track >= 0
-        track, frame = track[known], frame[known]
-        slots = tracks.slot(track, frame)
-        known[known] = inside = (frame >= tracks.first_frame[track]) & (slots < tracks.slot_stop[track])
-        if inside.any():
-            boxes[known] = self.slots.take("box", slots[inside]).flatten().to_numpy().reshape(-1, 4)
+        boxes, known = np.full((*track.shape, 4), np.nan, np.float32), track >= 0
+        known[known] = self.tracks.reaches(track[known], frame[known])
+        if known.any():
+            slots = self.tracks.slot(track[known], frame[known])
+            boxes[known] = self.slots.take("box", slots).flatten().to_numpy().reshape(-1, 4)
         return boxes
 
     def _evaluate(self, index: Index, where: pl.Expr) -> np.ndarray:

@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from indexer import FramedexError, Index
-
-_BOXES_AT_ONCE = 2**18  # one row group
+from indexer.store.writer import ROWS_PER_GROUP
 
 
 def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
@@ -21,7 +20,7 @@ def passing_boxes(index: Index, dataset: str, where: pl.Expr) -> np.ndarray:
     track_stops = tracks["num_boxes"].to_numpy().cumsum(dtype=np.int64)  # Boxes come track by track.
     passes = np.empty(track_stops.max(initial=0), bool)
     is_row_by_row = _is_row_by_row(where, {**boxes.collect_schema(), "category": pl.String()})
-    at_once = _BOXES_AT_ONCE if is_row_by_row else len(passes) + 1
+    at_once = ROWS_PER_GROUP if is_row_by_row else len(passes) + 1
     for start in range(0, max(len(passes), 1), at_once):
         piece = boxes.slice(start, at_once)
         if "category" in where.meta.root_names():

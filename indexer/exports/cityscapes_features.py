@@ -86,4 +86,4 @@ class Features:
 
     def _values(self, frame: Frame, column: str, image: Picture) -> np.ndarray:
         row, path = frame["first_row"], frame[column]
-        return decode_16_bit(self.store.read(row, path), self.store.absolute(row, path), (image.width, image.height))
+        return decode_16_bit(*self.store.file(row, path), (image.width, image.height))

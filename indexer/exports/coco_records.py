@@ -86,7 +86,7 @@ class Records:
 
     def _read_mask(self, dataset: str, path: str) -> np.ndarray:
         store = self._store(dataset)
-        return id_decoder(self._index, dataset)(store.read(0, path), store.absolute(0, path))
+        return id_decoder(self._index, dataset)(*store.file(0, path))
 
 
 def _annotation_columns() -> dict[str, pl.Expr]:

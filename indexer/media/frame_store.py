@@ -46,12 +46,12 @@ class FrameStore:
         """The frame's file, wherever its bytes are read from."""
         return self.absolute(row, *self.table.values(row, "path"))
 
-    def read(self, row: int, path: str) -> bytes:
-        """Any file that the tables name, such as a mask, of the dataset that the row belongs to."""
+    def file(self, row: int, path: str) -> tuple[bytes, str]:
+        """The bytes and absolute path of any file that the row's dataset names, such as a mask."""
         pack, absolute = self._packs[self._dataset(row)], self.absolute(row, path)
         if pack and (entry := pack.find(path)):
-            return pack.read(entry, absolute)
-        return read_image(absolute)
+            return pack.read(entry, absolute), absolute
+        return read_image(absolute), absolute
 
     def absolute(self, row: int, path: str) -> str:
         """A path of the dataset that the row belongs to."""

@@ -51,7 +51,7 @@ class MaskStore:
         return mask
 
     def _from_file(self, dataset: int, frame_row: int, path: str, track_id: int) -> np.ndarray:
-        file = self._frames.read(frame_row, path), self._frames.absolute(frame_row, path)
+        file = self._frames.file(frame_row, path)
         return object_pixels(self._decoders[dataset](*file), track_id).view(np.uint8)
 
     def _from_index(self, dataset: int, slot: int) -> np.ndarray | None:

@@ -69,9 +69,6 @@ def _cell_reader(column: pa.Array) -> Callable[[int], Any]:
         return lambda row: None
     if column.null_count == 0 and pa.types.is_integer(column.type):
         return column.to_numpy().item
-    if column.null_count == 0 and pa.types.is_fixed_size_list(column.type):
-        lists = column.flatten().to_numpy().reshape(len(column), -1)
-        return lambda row: lists[row].tolist()
     if column.null_count == 0 and pa.types.is_string(column.type):
         _, offsets, text = column.buffers()
         bounds, text = memoryview(offsets).cast("i")[column.offset :], memoryview(text)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from indexer.schema import ARRAYS, BUILD_RECORDS, TABLES
 
-_ROWS_PER_GROUP = 2**18
+ROWS_PER_GROUP = 2**18
 
 
 def table_path(generation: Path, table: str, dataset: str) -> Path:
@@ -45,9 +45,9 @@ class Groups:
 
     def add(self, rows: pa.Table) -> None:
         self._waiting = pa.concat_tables([self._waiting, rows])
-        while len(self._waiting) >= _ROWS_PER_GROUP:
-            self._writer.write_table(self._waiting[:_ROWS_PER_GROUP].combine_chunks())
-            self._waiting = self._waiting[_ROWS_PER_GROUP:]
+        while len(self._waiting) >= ROWS_PER_GROUP:
+            self._writer.write_table(self._waiting[:ROWS_PER_GROUP].combine_chunks())
+            self._waiting = self._waiting[ROWS_PER_GROUP:]
 
     def close(self) -> None:
         with self._writer:

@@ -122,7 +122,7 @@ def _target_labels(catalog: Catalog, track: np.ndarray, frames: np.ndarray) -> d
     is_frame[is_frame.copy()] = catalog.frames.table.take("exists", rows).to_numpy(zero_copy_only=False)
 
     slot = tracks.slot(track, frames)
-    in_track = is_frame & (frames >= tracks.first_frame[track]) & (slot < tracks.slot_stop[track])
+    in_track = is_frame & tracks.reaches(track, frames)
     flags, ratio = np.zeros(frames.shape, np.uint8), np.zeros(frames.shape, np.float32)
     for column, values in (("flags", flags), ("visible_ratio", ratio)):
         values[in_track] = catalog.slots.take(column, slot[in_track]).to_numpy(zero_copy_only=False)

@@ -78,7 +78,7 @@ class Co3dItems:
         if self.load_masks:
             values["fg_probability"] = _map(foreground, crop.output)
         if frame:
-            _check_size((frame.height, frame.width), sample.catalog.frames.path(row), record)
+            _check_size((frame.height, frame.width), values["image_path"], record)
             paint = partial(_paint_image, frame, crop, foreground if self.mask_images else None, memory)
             values["image_rgb"] = Canvas((*crop.output, 3), paint, np.float32, is_image=True)
             values["mask_crop"] = _map(np.broadcast_to(np.float32(1), crop.scaled), crop.output)
@@ -93,7 +93,7 @@ class Co3dItems:
             raise UnreadableFile(image, "missing_file", "it has no mask to be masked with; use remove_empty_masks")
         if record["mask_path"] is None or not (self.load_masks or self.box_crop or is_masked):
             return None
-        data, path = _file(sample, row, record["mask_path"])
+        data, path = sample.catalog.frames.file(row, record["mask_path"])
         mask = decode_grey(data, path)
         _check_size(mask.shape, path, record)
         return mask
@@ -110,7 +110,7 @@ class Co3dItems:
     def _depth(self, sample: Sample, row: int, record: Record, crop: Crop, weights: np.ndarray | None) -> Record:
         if record["depth_path"] is None:
             return {"depth_map": _map(None, crop.output), "depth_mask": _map(None, crop.output), "has_depth": False}
-        halves = crop.nearest(decode_half_floats(*_file(sample, row, record["depth_path"])))
+        halves = crop.nearest(decode_half_floats(*sample.catalog.frames.file(row, record["depth_path"])))
         with np.errstate(invalid="ignore", over="ignore"):
             depth = halves.astype(np.float32) * np.float32(record["depth_scale"])
         depth[~np.isfinite(depth)] = 0
@@ -119,7 +119,7 @@ class Co3dItems:
         elif record["depth_mask_path"] is None:
             valid = depth > 0
         else:
-            valid = crop.nearest(decode_grey(*_file(sample, row, record["depth_mask_path"]))) > 0
+            valid = crop.nearest(decode_grey(*sample.catalog.frames.file(row, record["depth_mask_path"]))) > 0
         if weights is not None and self.size is None:
             depth *= nearest(weights, (depth.shape[0], depth.shape[1]))
         elif weights is not None:
@@ -142,10 +142,6 @@ def _description(sample: Sample, row: int, record: Record, crop: Crop) -> dict[s
 
 def _or_nan(value: float | None) -> float:
     return math.nan if value is None else value
-
-
-def _file(sample: Sample, row: int, path: str) -> tuple[bytes, str]:
-    return sample.catalog.frames.read(row, path), sample.catalog.frames.absolute(row, path)
 
 
 def _check_size(size: tuple[int, ...], path: str, record: Record) -> None:

@@ -106,7 +106,7 @@ class PointClouds:
     def _read(self, sequence: str, first_row: int, path: str | None) -> np.ndarray:
         if path is None:
             return np.zeros((0, 6), np.float32)
-        cloud = decode_point_cloud(self._frames.read(first_row, path), self._frames.absolute(first_row, path))
+        cloud = decode_point_cloud(*self._frames.file(first_row, path))
         if not 0 < self._max_points < len(cloud):
             return cloud
         random = np.random.default_rng([name_seed(sequence), self._seed % 2**64])

@@ -57,5 +57,5 @@ def _instances(sample: Sample, frame: Frame) -> dict[str, Any]:
 
 
 def _values(sample: Sample, frame: Frame, column: str) -> np.ndarray:
-    store, row, path = sample.catalog.frames, sample.frame_rows[0], sample.extras[column]
-    return decode_16_bit(store.read(row, path), store.absolute(row, path), (frame.width, frame.height))
+    file = sample.catalog.frames.file(sample.frame_rows[0], sample.extras[column])
+    return decode_16_bit(*file, (frame.width, frame.height))
