@@ -19,7 +19,7 @@ test *arguments:
 lint:
     ruff check
     ruff format --check
-    clang-format --dry-run --Werror native/*pp
+    clang-format --dry-run --Werror native/*pp native/jpeg/*pp tests/native/*pp
     mypy
 
 # Generate a small dataset, index it and load batches from it

@@ -6,23 +6,28 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import building, co3d, decoders, embedders, mining, recipes, scale, threads
+from benchmarks import building, client, co3d, decoders, embedders, mining, peers, recipes, scale, slow_disk, threads
 from benchmarks.data import Workspace
+from framedex.bench.measuring import decode_seconds
 from indexer.synthetic import write_demo
-from loader.bench.measuring import decode_seconds
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
         recipes.tracking,
+        peers.peers,
+        slow_disk.slow_disk,
         recipes.anchors,
+        recipes.labels,
         recipes.others,
         recipes.hard_examples,
         co3d.co3d,
+        client.client,
         decoders.decoders,
         threads.threads,
         threads.other_threads,
         building.build,
+        building.pack,
         scale.scale,
         mining.mining,
         embedders.embedders,

@@ -1,11 +1,15 @@
-"""What building an index costs."""
+"""What building and packing an index cost."""
 
 import shutil
+import statistics
 import sys
+import time
 from collections.abc import Iterator
 
+import indexer
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure, run_watched
+from framedex.bench.measuring import decode_seconds
 
 
 def build(workspace: Workspace, sequences: int = 1400) -> Iterator[Figure]:
@@ -15,3 +19,18 @@ def build(workspace: Workspace, sequences: int = 1400) -> Iterator[Figure]:
     seconds, megabytes = run_watched([sys.executable, "-m", "framedex", "build", index, f"lasot:{root}"])
     yield Figure(f"building {sequences * 2500:,} boxes", seconds, "s")
     yield Figure("  peak memory, all processes", megabytes, "MB")
+
+
+def pack(workspace: Workspace) -> Iterator[Figure]:
+    root, path = workspace.videos(5, 200), workspace.folder / "to-pack.index"
+    costs = []
+    for _ in range(5):
+        shutil.rmtree(path, ignore_errors=True)
+        loose = indexer.build(path, root)
+        unit, start = decode_seconds(workspace.frames), time.process_time()
+        packed = indexer.pack(loose, workers=1)
+        costs.append((time.process_time() - start) / 1000 / unit)
+    yield Figure("packing 1,000 frames", statistics.median(costs), "decodes per frame")
+    files = sum((root / each).stat().st_size for each in packed.frames.collect()["path"])
+    shards = sum(each.stat().st_size for each in (packed.generation / "packs").rglob("*.pack"))
+    yield Figure("  the shards over their files", 100 * (shards / files - 1), "% larger")

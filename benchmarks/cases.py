@@ -9,7 +9,7 @@ from benchmarks.annotated import masked_videos, streets, with_candidates
 from benchmarks.co3d import co3d_index
 from benchmarks.data import Workspace
 from loader import recipes
-from loader.recipes.recipe import Recipe
+from loader.recipe import Recipe
 
 
 class Case(NamedTuple):

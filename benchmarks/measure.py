@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from loader.bench.measuring import decode_seconds
+from framedex.bench.measuring import decode_seconds
 
 _ROUNDS = 5
 

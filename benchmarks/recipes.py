@@ -1,10 +1,12 @@
 """What a sample costs, from planning to finished tensors on the CPU."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 import indexer
 import loader
@@ -12,11 +14,12 @@ from benchmarks.cases import Case, headline_cases, other_cases
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure, in_decodes
 from indexer.mining.finishing import publish
-from indexer.mining.store import Features
-from loader.catalog import Catalog
+from indexer.mining.publishing import Features
+from loader.choose.catalog import Catalog
+from loader.choose.selection import Choice, select
 from loader.draws import Draws
-from loader.recipes.recipe import Recipe
-from loader.selection import Choice, select
+from loader.parts import DeviceBatch, Labels
+from loader.recipe import Recipe
 
 
 def sample_cost(pictures: Sequence[Path], index: indexer.Index, recipe: Recipe, samples: int = 192) -> float:
@@ -27,8 +30,8 @@ def sample_cost(pictures: Sequence[Path], index: indexer.Index, recipe: Recipe, 
 def planning_cost(pictures: Sequence[Path], index: indexer.Index) -> float:
     """As a loader plans while it runs: 1,024 samples at a time."""
     recipe, catalog = loader.recipes.dimp(), Catalog(index, select(index, Choice(), training=True))
-    sampler, chunks = recipe.sampler(catalog), np.arange(100 * 1024).reshape(100, -1)
-    return in_decodes(pictures, lambda: sum(len(sampler.plan(Draws.of(0, 0, chunk)).frame) for chunk in chunks))
+    sampler, chunks = catalog.prepared(recipe.choose), np.arange(100 * 1024).reshape(100, -1)
+    return in_decodes(pictures, lambda: sum(len(sampler(Draws.of(0, 0, chunk)).frame) for chunk in chunks))
 
 
 def tracking(workspace: Workspace) -> Iterator[Figure]:
@@ -63,6 +66,25 @@ def hard_examples(workspace: Workspace) -> Iterator[Figure]:
         sample_cost(workspace.frames, index, loader.recipes.siam_rcnn(hard_examples=flag)) for flag in (False, True)
     )
     yield Figure("adding 130 hard examples of 3 x 256 x 7 x 7", hard - plain, "decodes per sample")
+
+
+def labels(workspace: Workspace) -> Iterator[Figure]:
+    """The label steps alone, on the boxes of real batches."""
+    index = workspace.index(workspace.videos())
+    for make in (loader.recipes.dimp, loader.recipes.prdimp):
+        steps = [step for step in make().device if isinstance(step, Labels)]
+        plain = loader.Loader(index, make(labels=False, normalize=False), batch_size=8, samples=160)
+        batches = [DeviceBatch(batch | {"_seed": batch["sample"]}, {}, torch.device("cpu"), None) for batch in plain]
+        with threadpool_limits(1, "openmp"):  # As in the loader's workers.
+            cost = in_decodes(workspace.frames, partial(_label, steps, batches))
+        yield Figure(f"labels and proposals of {make.__name__}, in batches of 8", cost, "decodes per sample")
+
+
+def _label(steps: list[Labels], batches: list[DeviceBatch]) -> int:
+    for batch in batches:
+        for step in steps:
+            step(batch)
+    return sum(len(batch["sample"]) for batch in batches)
 
 
 def anchors(workspace: Workspace) -> Iterator[Figure]:

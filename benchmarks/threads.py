@@ -15,7 +15,7 @@ import loader
 from benchmarks.cases import Case, headline_cases, other_cases
 from benchmarks.data import Workspace
 from benchmarks.measure import Figure
-from loader.recipes.recipe import Recipe
+from loader.recipe import Recipe
 
 _BATCH_SIZE = 8
 _ROUNDS, _ROUND_S = 7, 2

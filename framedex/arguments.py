@@ -11,6 +11,10 @@ IndexPath = Annotated[Path, typer.Argument(metavar="INDEX", help="The index's fo
 Roots = Annotated[
     list[str] | None, typer.Option("--root", metavar="NAME=PATH", help="Where a dataset that has moved is now.")
 ]
+Snapshot = Annotated[
+    bool, typer.Option("--snapshot", help="Use the tables as they are, even if the annotations have changed since.")
+]
+Overwrite = Annotated[bool, typer.Option("--force", help="Overwrite a file that framedex did not write.")]
 Workers = Annotated[
     int | None, typer.Option("--workers", min=1, metavar="N", help="How many work at once; by default, one per core.")
 ]

@@ -1,38 +1,62 @@
 """From a command's `--recipe` and `--option` arguments to a recipe."""
 
 import ast
+import inspect
+import logging
+import warnings
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
-from typing import Any, Unpack, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 import polars as pl
 
 from framedex.terminal import tell
 from indexer import FramedexError, Index
 from loader import recipes
-from loader.recipes.recipe import Recipe
+from loader.choose.selection import Choice
+from loader.recipe import Recipe
+from loader.running.stages import Stages
 
 _BY_FORMAT = {"co3d": "co3d", "cityscapes": "cityscapes_motion"}
 _PREFERENCE = ("siam_rcnn", *_BY_FORMAT.values(), "imagenet_train", "moco_v2")
 
 
 def choose_recipe(
-    index: Index, name: str | None, options: Sequence[str], datasets: list[str] | None
+    index: Index, name: str | None, options: Sequence[str], datasets: list[str] | None, splits: list[str] | None
 ) -> tuple[Recipe, list[str] | None]:
-    """The recipe and the loader's `datasets`. Without a name, it picks a recipe and says which."""
-    if name is None:
-        candidates = datasets or index.datasets
-        name, suited = default_recipe(index, candidates)
-        tell(f"Using the recipe {name}, which suits {', '.join(suited)}. --recipe picks another.")
-        datasets = datasets if suited == candidates else suited
-    return recipe_from(name, options), datasets
+    """The recipe and the loader's `datasets`. Without a name, it picks a recipe and says which.
+
+    A dataset that the recipe can draw nothing from is passed over, unless the user named it.
+    """
+    suiting = {dataset: name or _suiting(index, dataset) for dataset in datasets or index.datasets}
+    first_refusal = None
+    for each in [name] if name else sorted(set(suiting.values()), key=_PREFERENCE.index):
+        recipe, suited = recipe_from(each, options), [dataset for dataset in suiting if suiting[dataset] == each]
+        if datasets is None and (refusal := _refusal(index, recipe, suited, splits)):
+            first_refusal = first_refusal or refusal
+            usable = [dataset for dataset in suited if not _refusal(index, recipe, [dataset], splits)]
+            if usable and usable != suited:
+                tell(f"Passing over {', '.join(sorted({*suited} - {*usable}))}, where {each} finds nothing to draw.")
+            suited = usable
+        if suited:
+            if name is None:
+                tell(f"Using the recipe {each}, which suits {', '.join(suited)}. --recipe picks another.")
+            return recipe, suited
+    raise FramedexError(first_refusal)
 
 
-def default_recipe(index: Index, datasets: Sequence[str]) -> tuple[str, list[str]]:
-    """A recipe's name, and those of the datasets that it suits."""
-    suiting = {dataset: _suiting(index, dataset) for dataset in datasets}
-    name = min(suiting.values(), key=_PREFERENCE.index)
-    return name, [dataset for dataset in suiting if suiting[dataset] == name]
+def _refusal(index: Index, recipe: Recipe, datasets: list[str], splits: list[str] | None) -> str | None:
+    """Return why a loader of these datasets cannot be made, or None if it can."""
+    log = logging.getLogger("framedex")
+    was_disabled, log.disabled = log.disabled, True  # The loader that is made next says all this again.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            Stages(index, recipe, Choice(datasets, splits), samples=1, seed=0)
+    except FramedexError as error:
+        return str(error)
+    finally:
+        log.disabled = was_disabled
+    return None
 
 
 def recipe_from(name: str, options: Sequence[str]) -> Recipe:
@@ -40,7 +64,8 @@ def recipe_from(name: str, options: Sequence[str]) -> Recipe:
     if name not in recipes.__all__:
         raise FramedexError(f"There is no recipe {name!r}. {_alternatives(name, recipes.__all__)}")
     make = getattr(recipes, name)
-    values, types = dict(map(_assignment, options)), _option_types(make)
+    values = dict(map(_assignment, options))
+    types = {key: parameter.annotation for key, parameter in inspect.signature(make).parameters.items()}
     for key, value in values.items():
         if key not in types:
             raise FramedexError(f"{name} has no option {key!r}. {_alternatives(key, list(types))}")
@@ -76,17 +101,9 @@ def _assignment(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def _option_types(make: Callable[..., Recipe]) -> dict[str, Any]:
-    types: dict[str, Any] = {}
-    for name, hint in get_type_hints(make).items():
-        types |= get_type_hints(get_args(hint)[0]) if get_origin(hint) is Unpack else {name: hint}
-    del types["return"]
-    return types
-
-
 def _check_type(key: str, value: Any, hint: Any) -> None:
-    """Recipes check ranges, but would take the text `false` as true."""
-    if hint is bool and value not in (True, False):
+    """Say what is wrong in the command's own terms, before the recipe does in Python's."""
+    if (hint is bool and value not in (True, False)) or (key == "normalize" and isinstance(value, str)):
         raise FramedexError(f"The option {key} must be True or False, not {value!r}.")
     if hint in (int, float) and not isinstance(value, int | float):
         raise FramedexError(f"The option {key} must be a number, not {value!r}.")

@@ -13,7 +13,7 @@ _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
 def sources_from(texts: Sequence[str], lists: Sequence[str], options: Sequence[str]) -> list[Source]:
-    """A list or an option without `DATASET:` goes to every source that can take it."""
+    """A list or an option without `DATASET:` goes to every source that can take it. An empty value clears it."""
     located = [locate(text) for text in texts]
     sources = [Source(each.root, each.format, name=each.name, options=each.options) for each in located]
     for text in lists:
@@ -21,21 +21,21 @@ def sources_from(texts: Sequence[str], lists: Sequence[str], options: Sequence[s
         for position in chosen:
             if name in sources[position].lists:
                 raise FramedexError(f"{located[position].name} is given two lists named {name}. Join the files.")
-            sources[position] = replace(sources[position], lists={**sources[position].lists, name: file})
+            sources[position] = replace(sources[position], lists={**sources[position].lists, name: file or None})
     for text in options:
         chosen, key, value = _assignment(text, located, "--option [DATASET:]KEY=VALUE")
         takers = [position for position in chosen if key in _option_types(located[position])]
         for position in takers or chosen:  # With no taker, the build refuses the key and lists the known ones.
-            converted = _convert(key, value, _option_types(located[position]).get(key, str))
+            converted = _convert(key, value, _option_types(located[position]).get(key, str)) if value else None
             sources[position] = replace(sources[position], options={**sources[position].options, key: converted})
     return sources
 
 
 def _assignment(text: str, located: list[Located], usage: str) -> tuple[list[int], str, str]:
     """The positions of the sources that `[DATASET:]KEY=VALUE` addresses, its key and its value."""
-    target, _, value = text.partition("=")
+    target, equals, value = text.partition("=")
     dataset, _, key = target.rpartition(":")
-    if not key or not value:
+    if not key or not equals:
         raise FramedexError(f"{text!r} is incomplete. Write it as {usage}.")
     chosen = [position for position, source in enumerate(located) if dataset in ("", source.name)]
     if not chosen:

@@ -11,5 +11,5 @@ def as_index(index: Index | str | Path) -> Index:
 
 
 def as_list(names: str | Iterable[str]) -> list[str]:
-    """One name or several, without repeats."""
+    """Return one name or several as a list, without repeats."""
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))

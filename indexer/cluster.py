@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from indexer.errors import FramedexError
-from indexer.parallel import Item, Pool, Result
+from indexer.pool import Item, Pool, Result
 
 try:
     import ray
@@ -65,7 +65,7 @@ def _has_files(folder: Path) -> bool:
 
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
-    """A connection that the caller made is used, and stays open."""
+    """Connect to Ray for the block. A connection that the caller made is used instead, and stays open."""
     if ray.is_initialized():
         if (current := ray.get_runtime_context().gcs_address) != address:
             raise FramedexError(f"This process is connected to Ray at {current}, not {address}. Give that address.")
@@ -80,7 +80,10 @@ def _connected(address: str) -> Iterator[None]:
 
 
 def _require_answer(address: str) -> None:
-    """`ray.init` has no timeout and retries for many minutes, so a process that can be stopped tries it first."""
+    """Raise unless a cluster answers at the address.
+
+    `ray.init` has no timeout and retries for many minutes, so a process that can be stopped tries it first.
+    """
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) >= 2**16:  # Given "local", Ray starts a cluster.
         raise FramedexError(f"Give the address of Ray's head as HOST:PORT, as `ray start` prints it, not {address!r}.")

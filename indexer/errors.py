@@ -26,7 +26,7 @@ class UnreadableFile(FramedexError):
 
 @dataclass(frozen=True)
 class Problem:
-    """A row of the `problems` table. An error cost data; a warning did not."""
+    """A row of the `problems` table. `severity` is "error" if data was lost, and otherwise "warning"."""
 
     sequence: str | None
     path: str | None
@@ -37,4 +37,5 @@ class Problem:
 
 
 def damaged_image(path: str, cause: str) -> UnreadableFile:
+    """Return the error to raise for an image that cannot be decoded."""
     return UnreadableFile(path, "damaged_file", f"the image cannot be decoded ({cause}); fetch it again")

@@ -3,24 +3,32 @@
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from indexer import limits
 from indexer.errors import Problem, Severity, UnreadableFile
 from indexer.media.disk import LASTING_ERRORS, read_file
+from indexer.store.layout import is_index
 
+if TYPE_CHECKING:
+    from indexer.packing.sole_copies import SoleCopies
+
+_FOLDERS = "/"  # What is sought, where that is folders and not files with some suffix.
 _CLUTTER = frozenset({"Thumbs.db", "desktop.ini", "__MACOSX", "@eaDir"})
 _ENTRIES_SAMPLED = 20
 _BLOCK_BYTES = 2**24
 
 
-@dataclass(frozen=True)
+@dataclass
 class Input:
-    """A file, folder or zip as the build saw it, so that a later change shows. `size` is -1 if missing."""
+    """A file, folder or zip as the build saw it, so that a later change shows. `size` is -1 if missing.
+
+    In a folder, the reader `sought` some suffixes, or "/" for folders, and `found` those names.
+    """
 
     sequence: str | None
     path: str
@@ -28,55 +36,85 @@ class Input:
     size: int
     modified_ns: int
     checksum: int | None
+    sought: list[str] | None = None
+    found: list[str] | None = None
 
 
 class Files:
-    """Paths are POSIX strings relative to `root`, with "" for the root itself."""
+    """Lists and reads a dataset's files for a reader. It records each one, so that a later change is noticed.
 
-    def __init__(self, root: Path, sequence: str | None = None) -> None:
-        self.root = root
+    Paths are POSIX strings relative to `root`, with "" for the root itself.
+
+    The files in `packed` are gone from the disk, but are listed and read like any other.
+    """
+
+    def __init__(self, root: Path, sequence: str | None = None, packed: "SoleCopies | None" = None) -> None:
+        self.root, self.packed = root, packed
         self.sequence = sequence
         self.problems: list[Problem] = []
         self.inputs: list[Input] = []
-        self._listings: dict[str, dict[str, bool]] = {}
+        self._listings: dict[str, tuple[dict[str, bool], Input]] = {}
 
-    def beyond(self) -> "Files":
-        """The whole file system, for paths that the user gave. What it reads and reports counts as this one's."""
-        outside = Files(Path("/"), self.sequence)
+    def whole_file_system(self) -> "Files":
+        """Return a `Files` rooted at /, for paths that the user gave. It shares this one's inputs and problems."""
+        outside = Files(Path("/"), self.sequence, self.packed)
         outside.problems, outside.inputs = self.problems, self.inputs
         return outside
 
     def listing(self, folder: str = "") -> dict[str, bool]:
-        """Each entry's name, in order, and whether it is a folder. A missing folder is empty."""
+        """Return each entry's name, in order, and whether it is a folder. A missing folder is empty."""
         if folder not in self._listings:
             status = self.status(folder)
-            self._listings[folder] = entries = self._scan(folder)
+            entries = self._scan(folder)
+            if self.packed and (packed := self.packed.listing(self.absolute(folder))):
+                entries = dict(sorted((packed | entries).items()))
             self.note(folder, "folder", status, "/".join(entries).encode(errors="surrogateescape"))
-        return self._listings[folder]
+            self._listings[folder] = entries, self.inputs[-1]
+        return self._listings[folder][0]
 
     def folders(self, folder: str = "") -> list[str]:
-        """The names of the folders inside, with numbers in numeric order."""
-        return natural_order(name for name, is_folder in self.listing(folder).items() if is_folder)
+        """Return the names of the folders inside, with numbers in numeric order."""
+        return natural_order(self.names(folder, _FOLDERS))
 
     def names(self, folder: str = "", suffix: str | tuple[str, ...] = "") -> list[str]:
-        """The names of the files inside that end in the lower-case `suffix`, in any case."""
-        entries = self.listing(folder).items()
-        return [name for name, is_folder in entries if not is_folder and name.lower().endswith(suffix)]
+        """Return the names of the files inside that end in the lower-case `suffix`, in any case."""
+        suffixes, entries = (suffix,) if isinstance(suffix, str) else suffix, self.listing(folder).items()
+        names = [
+            name
+            for name, is_folder in entries
+            if (_FOLDERS in suffixes if is_folder else name.lower().endswith(suffixes))
+        ]
+        seen = self._listings[folder][1]
+        if not set(suffixes).issubset(seen.sought or ()):
+            seen.sought, seen.found = sorted({*suffixes, *(seen.sought or ())}), sorted({*names, *(seen.found or ())})
+        return names
+
+    def identity(self, folder: str) -> Hashable:
+        """Return a value that is equal for all paths to one folder, so that a walk can tell when a link leads back."""
+        status = self.status(folder)
+        return (status.st_dev, status.st_ino) if status else folder
 
     def sample(self, folder: str) -> list[str]:
-        """A few of a folder's entries, in no order, at a cost that does not grow with the folder. For detection."""
+        """Return a few of a folder's entries, in no order, however large it is. Use it in `detect`."""
         try:
             with os.scandir(self.absolute(folder)) as found:
-                return list(islice((entry.name for entry in found if not is_clutter(entry.name)), _ENTRIES_SAMPLED))
+                names = list(islice((entry.name for entry in found if not is_clutter(entry.name)), _ENTRIES_SAMPLED))
         except OSError:
-            return []
+            names = []
+        return names or list(self.packed.listing(self.absolute(folder)) if self.packed else ())[:_ENTRIES_SAMPLED]
 
     def has(self, path: str) -> bool:
+        """Return whether a file or folder exists."""
         status = self.status(path)
         self.note(path, "entry", status, None)
-        return status is not None
+        return status is not None or self.is_only_packed(path)
+
+    def is_only_packed(self, path: str) -> bool:
+        """Return whether the file is gone from the disk, but is in the dataset's pack."""
+        return self.packed is not None and self.packed.has(self.absolute(path))
 
     def read(self, path: str, limit: int = limits.BYTES_PER_TEXT_FILE) -> bytes:
+        """Read a whole file. One that is missing, unreadable or longer than `limit` bytes raises `UnreadableFile`."""
         status, data = self.status(path), None
         try:
             data = self._read(path, limit)
@@ -85,7 +123,7 @@ class Files:
         return data
 
     def head(self, path: str, length: int) -> bytes:
-        """Up to `length` bytes from the file's start. For detection."""
+        """Read up to `length` bytes from the file's start, without recording it. Use it in `detect`."""
         return self._read(path, length, (0, length))
 
     def stream(self, path: str) -> BinaryIO:
@@ -105,14 +143,17 @@ class Files:
         self.problems.append(Problem(self.sequence, path, line, kind, severity, message))
 
     def report_unreadable(self, error: UnreadableFile) -> None:
+        """Add the error to `problems`, for a file that the reader can go on without."""
         self.report(error.kind, error.reason, error.path or None, error.line)
 
     def absolute(self, path: str) -> str:
+        """Return the absolute form of a path. One that leaves the root raises `UnreadableFile`."""
         if path.startswith("/") or ".." in path.split("/") or "\0" in path:
             raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
         return f"{self.root}/{path}"
 
     def status(self, path: str) -> os.stat_result | None:
+        """Return the file's `os.stat`, or None if it is missing or out of reach. This is not recorded."""
         try:
             return Path(self.absolute(path)).stat()
         except OSError as error:
@@ -131,6 +172,8 @@ class Files:
         try:
             return read_file(self.absolute(path), limit=limit, span=span)
         except UnreadableFile as error:
+            if self.packed and not span and (data := self.packed.read(self.absolute(path))) is not None:
+                return data
             raise UnreadableFile(path, error.kind, error.reason) from None
 
     def _scan(self, folder: str) -> dict[str, bool]:
@@ -139,7 +182,9 @@ class Files:
                 entries = {
                     entry.name: is_folder
                     for entry in found
-                    if ((is_folder := entry.is_dir()) or entry.is_file()) and not is_clutter(entry.name)
+                    if ((is_folder := entry.is_dir()) or entry.is_file())
+                    and not is_clutter(entry.name)
+                    and not (is_folder and is_index(entry.path))
                 }
         except (FileNotFoundError, NotADirectoryError):
             return {}
@@ -159,6 +204,7 @@ class Files:
 
 
 def is_clutter(name: str) -> bool:
+    """Return whether the name is that of a hidden file, or of one that an operating system leaves behind."""
     return name.startswith(".") or name in _CLUTTER
 
 
@@ -167,5 +213,5 @@ def join(*parts: str) -> str:
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
-    """Sorted so that `cat-2` comes before `cat-10`."""
+    """Sort names so that `cat-2` comes before `cat-10`."""
     return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name))

@@ -1,139 +1,150 @@
-"""`indexer.open`."""
+"""Opening an index, and querying it."""
 
-import os
 import re
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from indexer.errors import FramedexError
-from indexer.schema import TABLES
-from indexer.store.generations import current_generation
+from indexer.media.named_frames import NamedFrames
+from indexer.mining.queries import mined_table, nearest_tracks
+from indexer.schema import MINED_TABLES
+from indexer.store.generations import Hold, current_generation
 from indexer.store.manifest import read_manifest
-from indexer.store.writer import table_path
+from indexer.summary import counts
+from indexer.tables import Tables
 
 # On `sequences`: the row of `frames` at which each starts.
 FIRST_ROW = pl.col("num_frames").cast(pl.Int64).cum_sum() - pl.col("num_frames")
 
-_PARQUET_END = b"PAR1"
-_MINED_TABLES = ("items", "embeddings", "neighbours")
-_TABLE_NAMES = f"The tables are: {', '.join(TABLES)}; and after mining, {', '.join(_MINED_TABLES)}."
 
+class Index(Tables):
+    """An open index, whose tables are Polars LazyFrames. Get one from `indexer.open` or `indexer.build`.
 
-class Index:
-    """One generation of an index. A later build does not change what it sees.
+    It stays on the generation that it was opened on: a later build does not change what it sees, and pruning spares it.
 
-    Each table is a Polars LazyFrame. `roots` maps each dataset's name to the folder that its paths start from.
-    `generation` is the folder of this generation's files, and `manifest` says where each dataset came from.
+    Attributes:
+        path: The index's folder.
+        roots: Each dataset's name, with the folder that its paths start from.
+        manifest: Each dataset's name, with its format, root and options.
+        generation: The folder of this generation's files.
+        snapshot: Whether loaders and exports accept tables whose annotation files have changed since the build.
     """
 
-    def __init__(self, path: str | Path, *, roots: Mapping[str, str | Path] | None = None) -> None:
-        self.path = Path(path).absolute()
-        self.generation = current_generation(Path(path))
-        self.manifest = read_manifest(self.generation)
-        self.roots = {name: Path(dataset.root) for name, dataset in self.manifest.items()}
+    def __init__(
+        self, path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False
+    ) -> None:
+        generation = current_generation(Path(path))
+        self.snapshot, self._hold = snapshot, Hold(generation)
+        super().__init__(Path(path), generation, read_manifest(generation))
+        self._frames: dict[str, NamedFrames] = {}
         for name, root in (roots or {}).items():
             self._require(name)
             self.roots[name] = Path(root).expanduser().absolute()
 
     @property
-    def datasets(self) -> list[str]:
-        return list(self.manifest)
-
-    @property
     def sequences(self) -> pl.LazyFrame:
+        """The table with one row per video or still image."""
         return self.table("sequences")
 
     @property
     def frames(self) -> pl.LazyFrame:
+        """The table with one row per frame, even if its file is missing."""
         return self.table("frames")
 
     @property
     def tracks(self) -> pl.LazyFrame:
+        """The table with one row per object."""
         return self.table("tracks")
 
     @property
     def boxes(self) -> pl.LazyFrame:
+        """The table with one row per object in a frame."""
         return self.table("boxes")
 
     @property
     def splits(self) -> pl.LazyFrame:
+        """The table with one row per sequence or frame on a named list."""
         return self.table("splits")
 
     @property
     def cameras(self) -> pl.LazyFrame:
+        """The table with one row per frame that has a camera."""
         return self.table("cameras")
 
     @property
     def candidates(self) -> pl.LazyFrame:
+        """The table with one row per frame for which KeepTrack's candidates give a state."""
         return self.table("candidates")
 
     @property
     def problems(self) -> pl.LazyFrame:
+        """The table with one row per fault that a build or a check recorded."""
         return self.table("problems")
 
     @property
     def items(self) -> pl.LazyFrame:
+        """The table with one row per mined box. It needs a mining."""
         return self.table("items")
 
     @property
     def embeddings(self) -> pl.LazyFrame:
+        """The table with one vector per mined box. It needs a mining."""
         return self.table("embeddings")
 
-    def neighbours(self, dataset: str, sequence: str, track: int, frame: int, k: int = 10) -> pl.DataFrame:
-        """The `k` other tracks that look most like a box, nearest first, each by its nearest item. Searched in Annoy.
+    def read_frame(self, dataset: str, sequence: str, frame: int) -> np.ndarray:
+        """Return a frame as uint8 (H, W, 3) in RGB, from its file, its zip or the pack.
 
-        The columns are dataset, sequence, track, frame and distance. A frame that is no item stands for its track's
-        nearest item in time. The stored neighbours are `table("neighbours")`.
+        `frame` is the 0-based position in the sequence. A missing or damaged file raises `UnreadableFile`.
         """
-        from indexer.mining.queries import nearest_tracks
+        self._require(dataset)
+        if dataset not in self._frames:
+            self._frames[dataset] = NamedFrames(self, dataset)
+        return self._frames[dataset].pixels(sequence, frame)
 
+    def neighbours(self, dataset: str, sequence: str, track: int, frame: int, k: int = 10) -> pl.DataFrame:
+        """Return the `k` other tracks that look most like a box, nearest first. It needs a mining.
+
+        Each track is one row, for its nearest mined box: dataset, sequence, track, frame and distance. If the given
+        frame was not mined, its track's nearest mined frame is used. This searches the Annoy index;
+        `table("neighbours")` has the neighbours that were stored.
+        """
         self._require(dataset)
         return nearest_tracks(self, dataset, sequence, track, frame, k)
 
     def table(self, name: str, dataset: str | None = None) -> pl.LazyFrame:
-        """Any table by name, for all datasets or for one."""
-        if name not in (*TABLES, *_MINED_TABLES):
-            raise FramedexError(f"There is no table {name!r}. {_TABLE_NAMES}")
+        """Return a table by name, with the rows of all datasets or of one. It is empty for those that lack it."""
+        if name not in MINED_TABLES:
+            return super().table(name, dataset)
         if dataset is not None:
             self._require(dataset)
-        if name in _MINED_TABLES:
-            from indexer.mining.queries import mined_table
-
-            return mined_table(self, name, dataset)
-        paths = [table_path(self.generation, name, each) for each in ([dataset] if dataset else self.manifest)]
-        for path in paths:
-            _require_whole(path)
-        return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+        return mined_table(self, name, dataset)
 
     def sql(self, query: str) -> pl.DataFrame:
-        """Run a SQL query over the tables."""
-        tables, unavailable = {name: self.table(name) for name in TABLES}, {}
-        for name in set(_MINED_TABLES).intersection(re.findall(r"\w+", query)):
+        """Run a query in Polars' SQL dialect over the tables, and return its rows. Every int32 column is int64 here."""
+        tables, unavailable = {name: self.table(name) for name in self.table_names()}, {}
+        for name in set(MINED_TABLES).intersection(re.findall(r"\w+", query)):
             try:
                 tables[name] = self.table(name)
             except FramedexError as error:  # The word may be only an alias, or part of a string.
                 unavailable[f"relation '{name}' was not found"] = error
+        # Sums and products keep their type, and would wrap around at 32 bits.
+        tables = {name: table.cast({pl.Int32: pl.Int64}) for name, table in tables.items()}
         try:
             return pl.SQLContext(tables).execute(query).collect()
         except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).split("\n\n")[0]
-            failure = FramedexError(f"The query failed: {cause}\n{_TABLE_NAMES}")
+            failure = FramedexError(f"The query failed: {cause}\n{self._describe_tables()}")
             raise next((reason for words, reason in unavailable.items() if words in cause), failure) from None
-
-    def _require(self, dataset: str) -> None:
-        if dataset not in self.manifest:
-            raise FramedexError(f"{self.path} has no dataset {dataset!r}. It has: {', '.join(self.manifest)}.")
 
     def __repr__(self) -> str:
         return f"<Index {self.path}: {', '.join(self.manifest)}>"
 
     def _repr_html_(self) -> str:
-        """How a notebook displays it."""
-        from indexer.summary import counts
-
+        """Return the summary that a notebook displays."""
         rows = ["<th>dataset</th><th>format</th><th>sequences</th><th>frames</th><th>boxes</th><th>problems</th>"]
         for name, dataset in self.manifest.items():
             total = counts(self, name).total
@@ -143,20 +154,18 @@ class Index:
         return f"<table><caption>{escape(str(self.path))}</caption>{body}</table>"
 
 
-def _require_whole(path: Path) -> None:
-    """An interrupted copy of an index leaves such files, and Polars would fail later without naming them."""
-    try:
-        with path.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - len(_PARQUET_END), 0))
-            fault = None if file.read() == _PARQUET_END else "is cut off"
-    except FileNotFoundError:
-        fault = "is missing"
-    except OSError as error:
-        fault = f"cannot be read ({error.strerror})"
-    if fault:
-        raise FramedexError(f"{path}: this file of the index {fault}. Build {path.stem} again.")
+def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False) -> Index:
+    """Open an index. `roots` gives the new folder of any dataset that has moved.
+
+    Loaders and exports refuse a dataset whose annotations have changed since its build, unless `snapshot` is set.
+    """
+    return Index(path, roots=roots, snapshot=snapshot)
 
 
-def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None) -> Index:
-    """Open an index. `roots` gives the new folder of any dataset that has moved."""
-    return Index(path, roots=roots)
+def reopened(index: Index) -> Index:
+    """Return the newest generation, with the roots that the user gave for those datasets that it still has."""
+    newest = Index(index.path, snapshot=index.snapshot)
+    for name, root in index.roots.items():
+        if name in newest.roots and root != Path(index.manifest[name].root):
+            newest.roots[name] = root
+    return newest

@@ -6,40 +6,26 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 import loky
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from indexer.cores import usable_cores
+from indexer.pool import Item, Pool, Result
 
 # Starting processes takes about this long, so work that ends sooner never starts any.
 _INLINE_S = 0.5
 
 
-class _Map(Protocol):
-    def __call__(self, function: Callable[[Item], Result], items: Iterable[Item], /) -> Iterator[Result]: ...
-
-
-@dataclass(frozen=True)
-class Pool:
-    """`map` runs a function on `size` workers, and yields its results in the items' order."""
-
-    size: int
-    map: _Map
-
-
 @contextmanager
 def open_pool(workers: int | None, ray: str | None, folders: Iterable[Path], on_gpus: bool = False) -> Iterator[Pool]:
-    """This machine's cores, or the Ray cluster at the address `ray`, whose machines must all see the `folders`."""
+    """Open a pool of this machine's cores, or of the Ray cluster at `ray`, whose machines must see the `folders`."""
     count = worker_count(workers)
     if ray is None:
         yield Pool(count, partial(map_in_order, workers=count))
     else:
-        from indexer.cluster import ray_pool
+        from indexer.cluster import ray_pool  # Ray is an extra.
 
         with ray_pool(ray, workers, folders, on_gpus) as pool:
             yield pool
@@ -48,7 +34,7 @@ def open_pool(workers: int | None, ray: str | None, folders: Iterable[Path], on_
 def worker_count(workers: int | None) -> int:
     if workers is not None and workers < 1:
         raise ValueError(f"workers must be at least 1, or None for every core, not {workers}")
-    return workers or loky.cpu_count()
+    return workers or usable_cores()
 
 
 def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
@@ -77,7 +63,10 @@ def _map_in_processes(function: Callable[[Item], Result], items: Iterator[Item],
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Workers that start meanwhile inherit the mask, so Ctrl-C reaches only this process, which stops them."""
+    """Block SIGINT for the block.
+
+    Workers that start meanwhile inherit that, so Ctrl-C reaches only this process, which stops them.
+    """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield

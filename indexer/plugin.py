@@ -1,6 +1,7 @@
 """What a reader of your own needs. Register it in the entry-point group `framedex.readers`."""
 
 from indexer.errors import UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files
 from indexer.parsing.documents import read_json
 from indexer.parsing.frames import first_size, listed_frames
@@ -8,6 +9,7 @@ from indexer.parsing.text import read_lines
 from indexer.records import Frames, Job, Sequence, Track
 
 __all__ = [
+    "Facts",
     "Files",
     "Frames",
     "Job",

@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 @contextmanager
 def progress_bar(title: str, total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances the bar by a number of steps."""
+    """Show a progress bar during the block, and yield a function that advances it by a number of steps."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), disable=not shown) as progress:
         task = progress.add_task(escape(title), total=total)

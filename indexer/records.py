@@ -142,6 +142,6 @@ class Part:
 
 
 def corners(xywh: np.ndarray) -> np.ndarray:
-    """Boxes (n, 4) from x, y, w, h to x1, y1, x2, y2."""
+    """Convert boxes (n, 4) from x, y, w, h to x1, y1, x2, y2."""
     with np.errstate(invalid="ignore", over="ignore"):
         return np.concatenate([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], axis=1)

@@ -2,26 +2,16 @@
 
 import shlex
 from collections.abc import Iterable
-from pathlib import Path
 
 import polars as pl
 
 from indexer.errors import FramedexError
-from indexer.index import Index
+from indexer.tables import Tables
 
 
-def reopened(index: Index) -> Index:
-    """The newest generation, with the roots that the user gave for those datasets that it still has."""
-    newest = Index(index.path)
-    for name, root in index.roots.items():
-        if name in newest.roots and root != Path(index.manifest[name].root):
-            newest.roots[name] = root
-    return newest
-
-
-def require_roots(index: Index, datasets: Iterable[str]) -> None:
-    """One error now, rather than one for each frame."""
-    if lost := [name for name in datasets if _is_lost(index, name)]:
+def require_roots(index: Tables, datasets: Iterable[str]) -> None:
+    """Raise if a dataset's root is missing or empty: one error now, rather than one for each frame."""
+    if lost := [name for name in datasets if is_lost(index, name)]:
         faults = " ".join(f"{index.roots[name]}: the root of {name} is missing or empty." for name in lost)
         flags = " ".join(f"--root {shlex.quote(f'{name}=NEW_ROOT')}" for name in lost)
         raise FramedexError(
@@ -30,7 +20,8 @@ def require_roots(index: Index, datasets: Iterable[str]) -> None:
         )
 
 
-def _is_lost(index: Index, dataset: str) -> bool:
+def is_lost(index: Tables, dataset: str) -> bool:
+    """Return whether the dataset's root is missing or empty, and its frames' paths depend on it."""
     frames, root = index.table("frames", dataset), index.roots[dataset]
     try:
         if root.is_dir() and any(root.iterdir()):

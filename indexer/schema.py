@@ -1,21 +1,23 @@
-"""The on-disk format: its version, its tables, and the arrays that loaders map."""
+"""The on-disk format: its version, its core tables, and the arrays that loaders map."""
 
 from enum import IntFlag
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def _table(**columns: pa.DataType) -> pa.Schema:
+def table_schema(**columns: pa.DataType) -> pa.Schema:
+    """Return the schema of a table with these columns after `dataset` and `sequence`."""
     return pa.schema({"dataset": pa.string(), "sequence": pa.string(), **columns})
 
 
 _text, _flag, _count, _large, _real = pa.string(), pa.bool_(), pa.int32(), pa.int64(), pa.float32()
 
+# The core tables, which every dataset writes. A reader declares any others in its `Facts`.
 # Rows keep one order in every table: by sequence as read, then by track, then by frame.
 TABLES: dict[str, pa.Schema] = {
-    "sequences": _table(
+    "sequences": table_schema(
         split=_text,
         category=_text,
         num_frames=_count,
@@ -24,7 +26,7 @@ TABLES: dict[str, pa.Schema] = {
         description=_text,
         label=_count,
     ),
-    "frames": _table(
+    "frames": table_schema(
         frame=_count,
         number=_large,
         path=_text,
@@ -35,7 +37,7 @@ TABLES: dict[str, pa.Schema] = {
         zip_offset=_large,
         zip_length=_count,
     ),
-    "tracks": _table(
+    "tracks": table_schema(
         track=_large,
         category=_text,
         num_boxes=_count,
@@ -43,7 +45,7 @@ TABLES: dict[str, pa.Schema] = {
         first_frame=_count,
         last_frame=_count,
     ),
-    "boxes": _table(
+    "boxes": table_schema(
         track=_large,
         frame=_count,
         x1=_real,
@@ -59,9 +61,9 @@ TABLES: dict[str, pa.Schema] = {
         truncated=_flag,
         is_crowd=_flag,
     ),
-    "masks": _table(track=_large, frame=_count, width=_count, height=_count, counts=_text),
-    "splits": _table(split=_text, frame=_count),
-    "cameras": _table(
+    "masks": table_schema(track=_large, frame=_count, width=_count, height=_count, counts=_text),
+    "splits": table_schema(split=_text, frame=_count),
+    "cameras": table_schema(
         frame=_count,
         fx=pa.float64(),
         fy=pa.float64(),
@@ -70,66 +72,29 @@ TABLES: dict[str, pa.Schema] = {
         rotation=pa.list_(pa.float64()),
         translation=pa.list_(pa.float64()),
     ),
-    "snippets": _table(frame=_count, city=_text, disparity_path=_text, baseline=pa.float64()),
-    "vehicle": _table(
-        frame=_count,
-        timestamp_ns=_large,
-        **dict.fromkeys(("speed", "yaw_rate", "heading", "latitude", "longitude", "temperature"), pa.float64()),
+    "packed": table_schema(path=_text, file=_text, offset=_large, length=_large, head=_large),
+    "problems": table_schema(path=_text, line=_large, kind=_text, severity=_text, message=_text),
+    "inputs": table_schema(
+        path=_text,
+        kind=_text,
+        size=_large,
+        modified_ns=_large,
+        checksum=_large,
+        sought=pa.list_(_text),
+        found=pa.list_(_text),
     ),
-    "candidates": _table(
-        frame=_count,
-        frame_state=_text,
-        subseq_state=_text,
-        search_x1=_real,
-        search_y1=_real,
-        search_x2=_real,
-        search_y2=_real,
-        target_row=_real,
-        target_column=_real,
-        candidate_scores=pa.list_(_real),
-        candidate_rows=pa.list_(_real),
-        candidate_columns=pa.list_(_real),
-    ),
-    "co3d_sequences": _table(
-        folder=_text,
-        camera_quality_score=_real,
-        point_cloud_path=_text,
-        point_cloud_quality_score=_real,
-        num_points=_large,
-        video=_text,
-        video_length=_real,
-    ),
-    "co3d_frames": _table(
-        frame=_count,
-        position=_count,
-        timestamp=pa.float64(),
-        frame_type=_text,
-        redacted=_flag,
-        mask_mass=pa.float64(),
-        depth_path=_text,
-        depth_scale=pa.float64(),
-        depth_mask_path=_text,
-    ),
-    "eval_batches": _table(
-        name=_text, batch=_count, slot=_count, frame=_count, number=_large, image=_text, num_entries=_count
-    ),
-    "packed": _table(path=_text, file=_text, offset=_large, length=_large, head=_large),
-    "problems": _table(path=_text, line=_large, kind=_text, severity=_text, message=_text),
-    "inputs": _table(path=_text, kind=_text, size=_large, modified_ns=_large, checksum=_large),
 }
 
-# The values of `frame_state` and `subseq_state` in `candidates`.
-FRAME_STATES, SUBSEQ_STATES = ("H", "G", "K", "J"), ("HH", "HK", "HG")
+MINED_TABLES = ("items", "embeddings", "neighbours")
 
-# Tables that describe the index rather than the data, and so stay out of a dataset's content digest.
+# A table is a folder of the index, so a reader cannot give one of its own any of these names.
+RESERVED_NAMES = frozenset({*TABLES, *MINED_TABLES, "arrays", "mining", "packs", "current", "generations"})
+
+# Tables that describe the index rather than the data, and so have no digests.
 BUILD_RECORDS = ("packed", "problems", "inputs")
 
-# Each (table, column) that names files of the dataset. The images come first.
+# The table and the column that name each frame's image. Other files are named by columns that end in `_path`.
 IMAGE_COLUMN = ("frames", "path")
-FILE_COLUMNS = (
-    IMAGE_COLUMN,
-    *((table, column) for table, schema in TABLES.items() for column in schema.names if column.endswith("_path")),
-)
 
 # A slot is one frame of one track, from its first frame to its last without gaps. That makes finding a
 # track's box in a frame an addition, and a range of frames a range of slots.

@@ -21,7 +21,7 @@ class Part(NamedTuple):
         return pl.all_horizontal(pl.col(*self.packages).is_not_null())
 
     def downloads(self, frames: pl.DataFrame) -> str:
-        """The packages from which some of these frames lack a file."""
+        """Return the packages from which some of these frames lack a file."""
         return " and ".join(package for column, package in self.packages.items() if frames[column].has_nulls())
 
 
@@ -36,7 +36,7 @@ PARTS = {
 
 
 def annotated_frames(index: Index, dataset: str, offset: int) -> pl.DataFrame:
-    """One row per sequence, in the tables' order, with null for whatever the copy lacks.
+    """Return one row per sequence, in the tables' order, with null for whatever the copy lacks.
 
     `next_frame` is the position of the frame `offset` later. `interval` (s), `yaw` (rad) and `translation` (m) lead
     up to that frame.

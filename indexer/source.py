@@ -19,6 +19,7 @@ class Source:
     """A dataset to index. `format` is detected if left out, and `name` defaults to the format.
 
     `lists` adds split lists, as {name: file with one sequence per line}. `options` go to the format's reader.
+    A dataset keeps both when it is built again, until they are given anew or as None.
     `table` is a DataFrame to read as the `table` format, whose relative paths start from the folder `path`.
     """
 
@@ -26,7 +27,7 @@ class Source:
     format: str | None = None
     _: KW_ONLY
     name: str | None = None
-    lists: Mapping[str, str | Path] = field(default_factory=dict)
+    lists: Mapping[str, str | Path | None] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     table: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
@@ -40,7 +41,7 @@ class Source:
 
 
 def parse_source(text: str, formats: Collection[str]) -> Source:
-    """`PATH`, `FORMAT:PATH`, `NAME=FORMAT:PATH` or `NAME=PATH`. A path that exists is taken as it stands."""
+    """Parse `PATH`, `FORMAT:PATH`, `NAME=FORMAT:PATH` or `NAME=PATH`. A path that exists is taken as it stands."""
     if _exists(text):
         return Source(text)
     name, separator, rest = text.partition("=")

@@ -1,18 +1,21 @@
-"""An index in a few numbers. Only `sequences`, `tracks` and `problems` are read, so the size of `boxes` is free."""
+"""Counts that summarise an index. Only `sequences`, `tracks` and `problems` are read, never the large `boxes`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
-from indexer.index import Index
+from indexer.tables import Tables
 
 _SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
 
 
 @dataclass(frozen=True)
 class Counts:
-    """`visible_share` is the share of the boxes that are `visible`, from 0 to 1, or None without boxes."""
+    """The size of a dataset or a split.
+
+    `visible_share` is the share of the boxes that are `visible`, from 0 to 1, or None without boxes.
+    """
 
     sequences: int
     frames: int
@@ -38,7 +41,7 @@ class ProblemKind:
     example: str
 
 
-def counts(index: Index, dataset: str) -> DatasetCounts:
+def counts(index: Tables, dataset: str) -> DatasetCounts:
     tracks, problems = index.table("tracks", dataset), index.table("problems", dataset)
     boxes = tracks.group_by("sequence").agg(pl.col("num_boxes", "num_visible").cast(pl.Int64).sum())
     sequences = (
@@ -59,18 +62,22 @@ def _add_up(sequences: pl.DataFrame, problems: int) -> Counts:
     return Counts(len(sequences), frames, boxes, visible / boxes if boxes else None, problems)
 
 
-def boxes_per_category(index: Index) -> dict[str | None, int]:
-    """Over all datasets, the largest first. None stands for the tracks without a category."""
-    totals = index.tracks.group_by("category").agg(pl.col("num_boxes").cast(pl.Int64).sum())
+def boxes_per_category(index: Tables) -> dict[str | None, int]:
+    """Return each category's number of boxes in all datasets, the largest first.
+
+    None stands for the tracks without a category.
+    """
+    totals = index.table("tracks").group_by("category").agg(pl.col("num_boxes").cast(pl.Int64).sum())
     return dict(totals.sort("num_boxes", "category", descending=[True, False]).collect().iter_rows())
 
 
-def problem_kinds(index: Index, datasets: Collection[str]) -> list[ProblemKind]:
-    """Those datasets' problems by kind: errors before warnings, and then the commonest first."""
+def problem_kinds(index: Tables, datasets: Collection[str]) -> list[ProblemKind]:
+    """Return the datasets' problems by kind: errors before warnings, and then the commonest first."""
     place = pl.concat_str(pl.coalesce("path", "sequence"), "line", separator=", line ", ignore_nulls=True)
     example = pl.concat_str("dataset", place.replace("", None), "message", separator=": ", ignore_nulls=True)
     kinds = (
-        index.problems.filter(pl.col("dataset").is_in(list(datasets)))
+        index.table("problems")
+        .filter(pl.col("dataset").is_in(list(datasets)))
         .with_columns(example=example)
         .group_by("kind", "severity")
         .agg(pl.len().alias("count"), pl.col("example").first())

@@ -14,6 +14,7 @@ from PIL import Image
 from indexer.errors import FramedexError
 from indexer.parallel import worker_count
 
+_MARK = ".framedex-demo"
 _WIDTH, _HEIGHT = 640, 360
 _PAN = 120  # How far the camera moves during a video, in pixels.
 _LASOT_FRAMES, _LASOT_VIDEOS_PER_CATEGORY = 60, 4
@@ -47,7 +48,10 @@ _CLOUD = _polar(0.85 + 0.15 * np.abs(np.cos(4.5 * _TURN))) * (1.35, 1)
 
 @dataclass(frozen=True)
 class _Actor:
-    """`centres` (N, 2) and `radii` (N,) are in pixels and `angles` (N,) in radians, per frame. `colour` is BGR."""
+    """A moving shape.
+
+    Per frame, `centres` (N, 2) and `radii` (N,) are in pixels and `angles` (N,) in radians. `colour` is BGR.
+    """
 
     shape: np.ndarray
     colour: np.ndarray
@@ -73,7 +77,7 @@ class _Actor:
         cv2.fillPoly(mask, [self._layers[frame, 0]], (value,), cv2.LINE_8, _SUBPIXEL_BITS)
 
     def silhouette(self, frame: int) -> np.ndarray:
-        """A mask (H, W) of the whole shape, hidden parts included."""
+        """Return a mask (H, W) of the whole shape, hidden parts included."""
         mask = np.zeros((_HEIGHT, _WIDTH), np.uint8)
         self.stamp(mask, frame, 1)
         return mask
@@ -84,6 +88,11 @@ def write_demo(root: str | Path, *, seed: int = 0) -> list[str]:
     lasot, davis = Path(root) / "lasot", Path(root) / "davis"
     lasot_seed, davis_seed = np.random.SeedSequence(seed).spawn(2)
     try:
+        for folder in (lasot, davis):
+            if folder.exists() and any(folder.iterdir()) and not (folder / _MARK).exists():
+                raise FramedexError(f"{folder}: the demo did not make this, and leaves it alone. Give another folder.")
+        for folder in (lasot, davis):
+            _write_lines(folder / _MARK, ["`framedex demo` generated this folder, and may write it again."])
         _write_lasot(lasot, np.random.default_rng(lasot_seed))
         _write_davis(davis, np.random.default_rng(davis_seed))
     except OSError as error:
@@ -138,7 +147,7 @@ def _write_davis(root: Path, rng: np.random.Generator) -> None:
 def _film(
     rng: np.random.Generator, behind: list[_Actor], targets: list[_Actor], in_front: list[_Actor]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each frame as BGR (H, W, 3), with the ids (H, W) of the targets that show in it, counted from 1."""
+    """Yield each frame as BGR (H, W, 3), with the ids (H, W) of the targets that show in it, counted from 1."""
     landscape = _landscape(rng)
     for frame, left in enumerate(np.linspace(0, _PAN, len(targets[0].centres)).astype(int)):
         picture, ids = landscape[:, left : left + _WIDTH].copy(), np.zeros((_HEIGHT, _WIDTH), np.uint8)
@@ -152,7 +161,7 @@ def _film(
 
 
 def _flier(rng: np.random.Generator, shape: str, hue: float, frames: int) -> _Actor:
-    """A shape that swoops, sways and swells, and never leaves the picture."""
+    """Return a shape that swoops, sways and swells, and never leaves the picture."""
     waves = np.sin(np.arange(frames)[:, None] * rng.uniform(0.03, 0.07, 4) + rng.uniform(0, 2 * np.pi, 4))
     radii = rng.uniform(26, 58) * (1 + 0.15 * waves[:, 2])
     middle = np.array([_WIDTH, _HEIGHT]) / 2
@@ -161,13 +170,13 @@ def _flier(rng: np.random.Generator, shape: str, hue: float, frames: int) -> _Ac
 
 
 def _look_alikes(rng: np.random.Generator, shape: str, hue: float, frames: int) -> list[_Actor]:
-    """One with the target's shape and one with its colour, so that a tracker needs both to tell them apart."""
+    """Return a shape like the target's and one of its colour, so that a tracker needs both to tell them apart."""
     other_shape = str(rng.choice([name for name in _SHAPES if name != shape]))
     return [_flier(rng, shape, hue + rng.uniform(35, 65), frames), _flier(rng, other_shape, hue, frames)]
 
 
 def _cloud_over(rng: np.random.Generator, target: _Actor) -> _Actor:
-    """A cloud that drifts against the target and hides it for a few frames near the middle of the video."""
+    """Return a cloud that drifts against the target and hides it for a few frames near the middle of the video."""
     frames = len(target.centres)
     meeting = rng.integers(frames * 2 // 5, frames * 3 // 5)
     speed = np.copysign(12, target.centres[0, 0] - target.centres[meeting, 0])
@@ -177,7 +186,7 @@ def _cloud_over(rng: np.random.Generator, target: _Actor) -> _Actor:
 
 
 def _landscape(rng: np.random.Generator) -> np.ndarray:
-    """A sky and three ranges of hills, as BGR (H, W + pan, 3)."""
+    """Return a sky and three ranges of hills, as BGR (H, W + pan, 3)."""
     width, hue = _WIDTH + _PAN, rng.uniform(15, 75)
     columns = np.arange(width)
     sky = np.linspace(_colour(rng.uniform(95, 125), 110, 215), _colour(rng.uniform(0, 30), 45, 245), _HEIGHT)
@@ -195,7 +204,7 @@ def _landscape(rng: np.random.Generator) -> np.ndarray:
 
 
 def _colour(hue: float, saturation: float, value: float) -> np.ndarray:
-    """BGR from OpenCV's HSV, in which hue goes round at 180."""
+    """Convert OpenCV's HSV, in which hue goes round at 180, to BGR."""
     return cv2.cvtColor(np.array([[(hue % 180, saturation, value)]]).astype(np.uint8), cv2.COLOR_HSV2BGR)[0, 0] * 1.0
 
 

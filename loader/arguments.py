@@ -19,6 +19,13 @@ def check_whole(lowest: int, **values: int) -> None:
             raise ValueError(f"{name} must be a whole number of at least {lowest}, got {value!r}")
 
 
+def check_flag(**values: object) -> None:
+    """The text "False" from a configuration file would otherwise count as true."""
+    for name, value in values.items():
+        if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+            raise TypeError(f"{name} must be True or False, got {value!r}")
+
+
 def check_share(**values: float) -> None:
     for name, value in values.items():
         if not isinstance(value, Real) or not 0 <= float(value) <= 1:
@@ -26,7 +33,7 @@ def check_share(**values: float) -> None:
 
 
 def whole_pair(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
-    """Two positive whole numbers, where one stands for both."""
+    """Return two positive whole numbers, where one stands for both."""
     pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(isinstance(number, Integral) and number > 0 for number in pair):
         raise ValueError(f"{name} must be a positive whole number or a pair of them, got {value!r}")
@@ -53,7 +60,7 @@ def check_finite(**values: float) -> None:
 
 
 def number_pair(name: str, value: float | tuple[float, float], *, positive: bool = False) -> tuple[float, float]:
-    """Two numbers that are not negative, where one stands for both."""
+    """Return two numbers that are not negative, where one stands for both."""
     pair = tuple(value) if isinstance(value, tuple | list | np.ndarray) else (value, value)
     if len(pair) != 2:
         raise ValueError(f"{name} must be a number or a pair of them, got {value!r}")
@@ -69,14 +76,14 @@ def check_weights(name: str, weights: Mapping[str, float]) -> None:
 
 
 def as_names(names: Names) -> tuple[str, ...]:
-    """One name or several. A set is sorted, since its order differs from one process to the next."""
+    """Return one name or several as a tuple. A set is sorted, since its order differs from one process to the next."""
     if isinstance(names, str):
         return (names,)
     return tuple(sorted(map(str, names)) if isinstance(names, set | frozenset) else map(str, names))
 
 
 def warn(message: str) -> None:
-    """Points at the user's line, however deep in the package this is."""
+    """Warn at the user's line, however deep in the package this is."""
     package = Path(__file__).parent
     inside = takewhile(lambda frame: Path(frame.filename).is_relative_to(package), inspect.stack(0))
     warnings.warn(message, stacklevel=len(list(inside)) + 1)

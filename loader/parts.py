@@ -1,53 +1,101 @@
-"""What a recipe of your own is made from: a choice of frames, and `cropped`."""
+"""What recipes are made from. The published ones use nothing else, so anything that they do, yours can.
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Unpack
+| Stage | Yours is | Parts |
+|---|---|---|
+| choose | a `Sampler`, or a function for `OwnFrames` | `AnyPair`, `NearFrames`, `Clips`, `SeveralObjects`, ... |
+| place | a function from a `Record` to `Windows` | `WholeFrames`, `Letterbox`, `AroundBox`, `Flip`, `Warp`, `Tone` |
+| paint | a function from a `Record` to a dict of arrays | `Images`, `Boxes`, `Recolour`, `HardExamples` |
+| colour | a function that changes one image, for `Recolour` | `Jitter`, `Grey`, `Blur` |
+| device | a function from a batch to a dict of tensors | `Normalize`, `Anchors`, `GaussianLabels`, ... |
+"""
 
-from loader.arguments import check_whole
-from loader.catalog import Catalog
-from loader.plan import Sampler
-from loader.recipes.cropping import CropOptions, cropping
-from loader.recipes.recipe import Recipe
-from loader.samplers.own_choice import Choose, OwnChoice
-from loader.samplers.pairs import RandomPairs
+from indexer import FramedexError, UnreadableFile
+from indexer.parsing.geometry import decode_grey, decode_half_floats, decode_point_cloud
+from loader import arguments as checks
+from loader.choose.candidates import CandidateFrames
+from loader.choose.catalog import Catalog
+from loader.choose.clips import Clips
+from loader.choose.frames import EligibleFrames
+from loader.choose.images import EveryImage
+from loader.choose.negatives import AtMost, NegativeRule
+from loader.choose.pairs import AnyPair, EvaluationPairs
+from loader.choose.passes import Passes
+from loader.choose.sampler import Sampler
+from loader.choose.several import SeveralObjects
+from loader.choose.snippets import Snippets
+from loader.choose.tracks import NearFrames, OwnFrames
+from loader.cropping import Crops, cropped
+from loader.draws import Draws
+from loader.paint.colour import Blur, Grey, Jitter, Recolour
+from loader.paint.hard_examples import HardExamples
+from loader.paint.maps import Map
+from loader.paint.painting import Boxes, Images, dataset_and_category, open_frames, paint
+from loader.paint.snippets import SnippetLabels
+from loader.place.augmentations import Flip, Tone, Warp
+from loader.place.placements import AroundBox, Framing, Letterbox, WholeFrames
+from loader.place.windows import Windows
+from loader.recipe import Recipe, with_options
+from loader.record import Record
+from loader.targets.labels import GaussianLabels, LabelDensities, Labels
+from loader.targets.proposals import DensityProposals, IouProposals
+from loader.targets.steps import Anchors, CentreMaps, DeviceBatch, Normalization, Normalize
 
-__all__ = ["AnyPair", "OwnFrames", "cropped"]
-
-
-@dataclass(frozen=True)
-class AnyPair:
-    """Siam R-CNN's choice: sequences in shuffled passes, and two present boxes of one track, at any distance."""
-
-    def __call__(self, catalog: Catalog) -> Sampler:
-        return RandomPairs(catalog)
-
-
-@dataclass(frozen=True)
-class OwnFrames:
-    """`choose(frames, random)` returns `references + targets` of a track's `frames`, the references first.
-
-    `frames` are the rising positions at which the track is visible and may be drawn, at least `min_visible` of them.
-    `random` is the sample's own NumPy generator, and must be the only source of chance.
-    """
-
-    choose: Choose
-    _: KW_ONLY
-    references: int = 1
-    targets: int = 1
-    min_visible: int = 1
-
-    def __post_init__(self) -> None:
-        check_whole(1, references=self.references, targets=self.targets, min_visible=self.min_visible)
-
-    def __call__(self, catalog: Catalog) -> Sampler:
-        return OwnChoice(catalog, self.choose, self.references, self.targets, self.min_visible)
-
-
-def cropped(name: str, frames: AnyPair | OwnFrames, **options: Unpack[CropOptions]) -> Recipe:
-    """A recipe that crops these frames. `options` and their defaults are those of `recipes.dimp`'s crops.
-
-    A saved state records all the arguments, so that resuming can tell when they change.
-    """
-    if not isinstance(frames, AnyPair | OwnFrames):
-        raise TypeError(f"frames must be AnyPair() or OwnFrames(choose), got {frames!r}")
-    return replace(cropping(frames, {}, options), name=name, options={"frames": frames, **options})
+__all__ = [
+    "Anchors",
+    "AnyPair",
+    "AroundBox",
+    "AtMost",
+    "Blur",
+    "Boxes",
+    "CandidateFrames",
+    "Catalog",
+    "CentreMaps",
+    "Clips",
+    "Crops",
+    "DensityProposals",
+    "DeviceBatch",
+    "Draws",
+    "EligibleFrames",
+    "EvaluationPairs",
+    "EveryImage",
+    "Flip",
+    "FramedexError",
+    "Framing",
+    "GaussianLabels",
+    "Grey",
+    "HardExamples",
+    "Images",
+    "IouProposals",
+    "Jitter",
+    "LabelDensities",
+    "Labels",
+    "Letterbox",
+    "Map",
+    "NearFrames",
+    "NegativeRule",
+    "Normalization",
+    "Normalize",
+    "OwnFrames",
+    "Passes",
+    "Recipe",
+    "Recolour",
+    "Record",
+    "Sampler",
+    "SeveralObjects",
+    "SnippetLabels",
+    "Snippets",
+    "Tone",
+    "UnreadableFile",
+    "Warp",
+    "WholeFrames",
+    "Windows",
+    "checks",
+    "cropped",
+    "dataset_and_category",
+    "decode_grey",
+    "decode_half_floats",
+    "decode_point_cloud",
+    "open_frames",
+    "paint",
+    "with_options",
+]

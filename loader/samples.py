@@ -1,5 +1,6 @@
-"""`loader.Samples`."""
+"""The loader's samples as a torch `Dataset`, for those who keep their own `DataLoader`."""
 
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +9,14 @@ import torch
 from torch.utils.data import Dataset
 
 from indexer import Index
-from loader.arguments import check_whole
-from loader.batching import Batch, as_tensors, from_tensors, joined, only_sample
-from loader.device import finish
-from loader.memory import Memory
-from loader.pipeline import OnError, Pipeline, SkipCounter
-from loader.recipes.recipe import Recipe
-from loader.selection import Choice, Datasets, Exclude, Split
+from indexer.building.freshness import require_current_labels
+from loader.arguments import Names, check_flag
+from loader.batches import Batch, Memory, as_tensors, join, sample_at
+from loader.choose.selection import Choice, Datasets, Exclude, Split
+from loader.recipe import Recipe
+from loader.running.executor import Executor, OnError
+from loader.running.shared_epoch import SharedEpoch
+from loader.running.stages import Stages
 
 
 class Samples(Dataset[dict[str, Any]]):
@@ -24,8 +26,8 @@ class Samples(Dataset[dict[str, Any]]):
         for batch in DataLoader(samples, batch_size=8, num_workers=8, collate_fn=samples.collate):
             batch = samples.to_device(batch, "cuda")
 
-    Call `set_epoch` before each epoch. A dataset cannot leave an item out, so `on_error="skip"` only affects
-    training recipes.
+    Each new loop of a `DataLoader` is a new epoch, unless `set_epoch` has placed it.
+    A dataset cannot leave an item out, so `on_error="skip"` only affects training recipes.
     """
 
     def __init__(
@@ -39,34 +41,55 @@ class Samples(Dataset[dict[str, Any]]):
         split: Split = None,
         exclude: Exclude = None,
         where: pl.Expr | None = None,
+        keep_overlap: bool = False,
+        columns: Names = (),
         on_error: OnError = "raise",
         max_skipped: float = 0.25,
+        fixed: bool = False,
     ) -> None:
-        self._pipeline = Pipeline(index, recipe, Choice(datasets, split, exclude, where), samples, seed, on_error)
-        self._skips, self._memory = SkipCounter(max_skipped), Memory()
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
+        choice = Choice(datasets, split, exclude, where, keep_overlap)
+        self._stages = Stages(index, recipe, choice, samples, seed, columns)
+        self._executor = Executor(self._stages, on_error, max_skipped)
+        require_current_labels(index, self._stages.catalog.datasets)  # Now, since no thread may outlast a fork.
+        check_flag(fixed=fixed)
+        self._epoch = SharedEpoch(len(self), moves_on=recipe.training and not fixed)
 
     def __len__(self) -> int:
-        return self._pipeline.samples
+        return self._stages.samples
 
     def __getitem__(self, n: int) -> dict[str, Any]:
-        """Sample `n` of the current epoch, on the CPU, before the recipe's device steps."""
-        number = n + len(self) if -len(self) <= n < 0 else n
-        loaded = self._pipeline.load(self._pipeline.checked_order(int(self._epoch), [number]), self._memory)
-        if loaded.batch is None:
-            raise loaded.skipped[int(number)]
-        self._skips.add(1, loaded)
-        return only_sample(loaded.batch)
+        """Return sample `n` of the current epoch, on the CPU, before the recipe's device steps."""
+        if _is_called_by_a_data_loader():  # It does not batch, or some wrapper hides `__getitems__` from it.
+            return self.__getitems__([n])[0]
+        return self._samples([n], self._epoch.current)[0]
+
+    def __getitems__(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
+        """Return several samples. This is how a `DataLoader` asks for a batch."""
+        return self._samples(numbers, self._epoch.of_batch(numbers))
+
+    def _samples(self, numbers: Sequence[int], epoch: int) -> list[dict[str, Any]]:
+        numbers = [n + len(self) if -len(self) <= n < 0 else n for n in numbers]
+        record, samples = self._stages.plan(epoch, self._stages.checked(epoch, numbers)), []
+        for position in range(len(record)):
+            loaded = self._executor.load_now(record[position : position + 1], finish=False)
+            self._executor.count(loaded, samples=1)
+            samples.append(sample_at(loaded.batch or {}, 0))
+        return samples
 
     def set_epoch(self, epoch: int) -> None:
-        check_whole(0, epoch=epoch)
-        self._epoch.fill_(epoch)
+        """Pick the epoch, in this process and in the workers of any `DataLoader`."""
+        self._epoch.set(epoch)
 
     @staticmethod
     def collate(samples: Sequence[dict[str, Any]]) -> Batch:
         """Join samples, padding with zeros where their sizes differ."""
-        return as_tensors(joined([from_tensors(sample) for sample in samples], Memory()))
+        return as_tensors(join(samples, Memory()))
 
     def to_device(self, batch: Batch, device: str | torch.device = "cpu") -> Batch:
         """Move a collated batch, and normalise it and compute its targets there."""
-        return finish(batch, self._pipeline.recipe.steps, torch.device(device))
+        return self._stages.finish(batch, torch.device(device))
+
+
+def _is_called_by_a_data_loader() -> bool:
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return any(name.startswith("torch.utils.data._utils") for name in callers)

@@ -1,78 +1,60 @@
 """The part of making a batch that would hold the GIL too long in Python. The C++ beside this file has the details."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from indexer.media.pictures import Picture
-from loader.views.crops import Augmentation, Framing
+from loader.place.windows import Windows
 
-def effort() -> tuple[float, float, int]:
-    """This thread's seconds of reading, seconds of decoding and bytes read, so far."""
+def effort() -> tuple[float, float, int, int]:
+    """This thread's seconds of reading, seconds of decoding, bytes read and files opened, so far."""
+
+def seek_table(file: bytes, most_bytes: int, /) -> tuple[bytes, int]:
+    """A sound baseline JPEG's seek table and the length of its header. For any other file, no bytes and 0."""
+
+class File:
+    """Stored bytes that a sample will need."""
+
+    def take(self) -> bytes | None:
+        """All those bytes, or None if they have to be read again."""
+
+def files(paths: Sequence[bytes], numbers: np.ndarray, /) -> list[File]:
+    """`numbers` is int64 (files, 6): a `Source`'s descriptor, offset, length and head, then the width and height."""
+
+class Readers:
+    def __init__(self, most_threads: int, most_bytes: int, /) -> None: ...
+    def add(self, files: Sequence[File | None], rows: np.ndarray, /) -> None: ...
+    def close(self) -> None: ...
 
 def png_image_data(file: bytes, /) -> np.ndarray:
     """The zlib stream, as uint8. It is empty if the file is cut off."""
 
-def png_unfiltered(inflated: bytearray, height: int, row_bytes: int, pixel_bytes: int, /) -> np.ndarray | None:
-    """(height, row_bytes) uint8, or None if those are not that many filtered rows."""
+def png_values(inflated: bytearray, height: int, width: int, bits: int, /) -> np.ndarray | None:
+    """What `decode_png` returns, or None if those are not that many filtered rows. It takes over `inflated`."""
+
+def recolour(images: np.ndarray, kinds: np.ndarray, amounts: np.ndarray) -> None:
+    """Change contiguous uint8 (n, H, W, 3) in place, by int8 `kinds` and float64 `amounts`, both (n, changes)."""
+
+def paint_map(codes: np.ndarray, table: np.ndarray, factor: float, height: int, width: int, out: np.ndarray) -> None:
+    """`loader.paint.maps.Map` says what this paints into contiguous float32 `out`."""
 
 class Pool:
     def __init__(self, allocate: Callable[[int], np.ndarray], /) -> None: ...
     def array(self, shape: tuple[int, ...], dtype: DTypeLike, /) -> np.ndarray: ...
 
-class Affine:
-    @staticmethod
-    def scaling(x: float, y: float, /) -> Affine: ...
-    @staticmethod
-    def shift(x: float, y: float, /) -> Affine: ...
-    @staticmethod
-    def mirror(width: float, /) -> Affine: ...
-    @staticmethod
-    def onto_square(box: Sequence[float], side: int, /) -> Affine: ...
-    def then(self, next: Affine, /) -> Affine: ...
-
-class Frame:
-    @property
-    def width(self) -> int: ...
-    @property
-    def height(self) -> int: ...
-
 class Frames:
-    """Each sample's frames. A clip's padding is None, and only `Windows.whole` and `Windows.cropped` take it."""
+    """A batch's open frames, of which any region can be decoded."""
 
-    def __init__(self, rows: np.ndarray, entries: np.ndarray, read: Callable[[int], Picture], /) -> None: ...
-    def __getitem__(self, sample: int, /) -> list[Frame]: ...
-    def __iter__(self) -> Iterator[list[Frame]]: ...
-
-class Window:
     def __init__(
-        self,
-        frame: Frame,
-        to_output: Affine,
-        width: int,
-        height: int,
-        *,
-        zeros_outside: bool = False,
-        grey: bool = False,
-        blur_width: int = 0,
+        self, rows: np.ndarray, files: Sequence[File | None], read: Callable[[int, bytes | None], Picture], /
     ) -> None: ...
-
-class Cropper:
-    def __init__(self, reference: Framing, target: Framing, augmentation: Augmentation, /) -> None: ...
-
-class Windows:
-    def __init__(self, by_sample: list[list[Window]], /) -> None: ...
-    @staticmethod
-    def whole(frames: Frames, /) -> Windows: ...
-    @staticmethod
-    def cropped(
-        frames: Frames, cropper: Cropper, boxes: np.ndarray, references: int, keys: np.ndarray, /
-    ) -> Windows: ...
     @property
-    def seeds(self) -> list[int]: ...
     def sizes(self) -> np.ndarray: ...
-    def moved(self, boxes: np.ndarray, /) -> np.ndarray: ...
-    def paint(self, images: list[np.ndarray], exact: bool) -> None: ...
-    def paint_padding(self, masks: list[np.ndarray], /) -> None: ...
-    def paint_masks(self, masks: list[np.ndarray], read: Callable[[int, int, Frame], np.ndarray | None], /) -> None: ...
+
+class Painter:
+    def __init__(self, frames: Frames, windows: Windows, /) -> None: ...
+    def images(self, out: list[np.ndarray], exact: bool) -> None: ...
+    def padding(self, out: list[np.ndarray], /) -> None: ...
+    def masks(self, out: list[np.ndarray], read: Callable[[int, int], np.ndarray | None], /) -> None: ...

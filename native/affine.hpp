@@ -1,4 +1,4 @@
-// The one map that pixels, boxes and masks all go through.
+// A window's map from a frame to the output.
 //
 // Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1).
 #pragma once
@@ -9,9 +9,12 @@
 
 namespace framedex {
 
-constexpr double pi = 3.14159265358979323846;
-
 using Box = std::array<double, 4>;  // x1, y1, x2, y2
+
+inline Box overlap(const Box& one, const Box& other) {
+    return {std::max(one[0], other[0]), std::max(one[1], other[1]), std::min(one[2], other[2]),
+            std::min(one[3], other[3])};
+}
 
 // (x, y) goes to (a·x + b·y + c, d·x + e·y + f).
 struct Affine {
@@ -19,19 +22,6 @@ struct Affine {
 
     static Affine scaling(double x, double y) { return {x, 0, 0, 0, y, 0}; }
     static Affine shift(double x, double y) { return {1, 0, x, 0, 1, y}; }
-    static Affine mirror(double width) { return {-1, 0, width, 0, 1, 0}; }
-
-    // Stretches the box over an output of `side` by `side` pixels.
-    static Affine onto_square(const Box& box, int side) {
-        const auto [x1, y1, x2, y2] = box;
-        return shift(-x1, -y1).then(scaling(side / (x2 - x1), side / (y2 - y1)));
-    }
-
-    // A rotation about (x, y).
-    static Affine turn(double degrees, double x, double y) {
-        const double radians = degrees * (pi / 180), cos = std::cos(radians), sin = std::sin(radians);
-        return shift(-x, -y).then({cos, -sin, x, sin, cos, y});
-    }
 
     bool is_turned() const { return b != 0 || d != 0; }
     bool is_identity() const { return !is_turned() && a == 1 && e == 1 && c == 0 && f == 0; }

@@ -1,4 +1,4 @@
-// What the current thread has spent on files here. `loader.counters` adds it to what Python has spent.
+// What the current thread has spent on files here. `loader.running.counters` adds it to what Python has spent.
 #pragma once
 
 #include <chrono>
@@ -8,7 +8,7 @@ namespace framedex {
 
 struct Effort {
     double reading_s = 0, decoding_s = 0;
-    std::int64_t bytes_read = 0;
+    std::int64_t bytes_read = 0, files_opened = 0;
 };
 
 inline thread_local Effort effort;

@@ -1,13 +1,13 @@
-// The pixel work itself, which simplejpeg and OpenCV do. Their wheels have only a Python interface.
-//
-// So these need the GIL, but each call holds it for a few microseconds and releases it while it works.
+// The pixel work that simplejpeg and OpenCV do, and libdeflate's checksum.
+// Their wheels have only a Python interface.
+// So these need the GIL, but each call holds it for only a few microseconds.
 #pragma once
 
 #include <pybind11/gil_safe_call_once.h>
 
 #include "affine.hpp"
 #include "effort.hpp"
-#include "excerpt.hpp"
+#include "pixels.hpp"
 #include "python.hpp"
 
 namespace framedex {
@@ -21,21 +21,23 @@ class Libraries {
     }
 
     // Fill `out`, whose rows have no gaps. False if libjpeg has any complaint, or gives another size.
-    bool decode(const Excerpt& excerpt, int step, const Pixels& out) const {
+    // There must be room behind `out` for the file at full size, which libjpeg writes if it cannot scale it.
+    bool decode(std::string_view jpeg, int step, const Pixels& out) const {
         Timer timer(effort.decoding_s);
-        const auto arguments =
-            py::make_tuple(py::memoryview::from_memory(excerpt.jpeg), out.channels == 1 ? grey_ : rgb_, false, false,
-                           step > 1 ? out.height : 0, step > 1 ? out.width : 0, 1,
-                           py::memoryview::from_memory(out.data, out.height * out.row_bytes));
-        // Not through pybind11, since most loose crops end in a complaint and a C++ exception is slow.
-        if (PyObject* const result = PyObject_CallObject(decode_jpeg_.ptr(), arguments.ptr())) {
-            const auto decoded = py::reinterpret_steal<py::array>(result);
+        try {
+            const py::array decoded = decode_jpeg_(py::memoryview::from_memory(jpeg), out.channels == 1 ? grey_ : rgb_,
+                                                   false, false, step > 1 ? out.height : 0, step > 1 ? out.width : 0, 1,
+                                                   py::memoryview::from_memory(out.data, out.height * out.row_bytes));
             return decoded.shape(0) == out.height && decoded.shape(1) == out.width;
+        } catch (const py::error_already_set& error) {
+            if (!error.matches(PyExc_ValueError)) throw;
+            return false;
         }
-        if (!PyErr_ExceptionMatches(PyExc_ValueError)) throw py::error_already_set();
-        // libjpeg gives its first complaint, and can only make this one after it has written the last row.
-        const std::string complaint = py::str(py::error_already_set().value());
-        return excerpt.has_unread_rows && complaint.find("extraneous bytes before marker 0xd9") != complaint.npos;
+    }
+
+    // The CRC-32 of what came `before`, continued over `bytes`.
+    std::uint32_t checksum(std::string_view bytes, std::uint32_t before) const {
+        return crc32_(py::memoryview::from_memory(bytes), before).cast<std::uint32_t>();
     }
 
     // Bilinear, repeating the source's edge.
@@ -46,6 +48,11 @@ class Libraries {
     // The nearest pixels, and zeros beyond the source's edge.
     void warp_mask(const py::array& source, const Affine& to_output, const Pixels& out) const {
         warp(source, to_output, out, nearest_, zero_edge_);
+    }
+
+    void brighten(const Pixels& pixels, double factor) const {
+        const py::array both = array(pixels);
+        scale_(both, both, factor);
     }
 
     void blur_rows(const Pixels& pixels, int width) const {
@@ -73,12 +80,13 @@ class Libraries {
     }
 
     const py::object decode_jpeg_ = py::module_::import("simplejpeg").attr("decode_jpeg");
+    const py::object crc32_ = py::module_::import("deflate").attr("crc32");
     const py::str rgb_{"RGB"}, grey_{"GRAY"};
     const py::module_ cv2_ = py::module_::import("cv2");
     const py::object warp_ = cv2_.attr("warpAffine"), blur_ = cv2_.attr("blur"), convert_ = cv2_.attr("cvtColor"),
-                     grey_to_rgb_ = cv2_.attr("COLOR_GRAY2RGB"), linear_ = cv2_.attr("INTER_LINEAR"),
-                     nearest_ = cv2_.attr("INTER_NEAREST"), repeat_edge_ = cv2_.attr("BORDER_REPLICATE"),
-                     zero_edge_ = cv2_.attr("BORDER_CONSTANT");
+                     scale_ = cv2_.attr("convertScaleAbs"), grey_to_rgb_ = cv2_.attr("COLOR_GRAY2RGB"),
+                     linear_ = cv2_.attr("INTER_LINEAR"), nearest_ = cv2_.attr("INTER_NEAREST"),
+                     repeat_edge_ = cv2_.attr("BORDER_REPLICATE"), zero_edge_ = cv2_.attr("BORDER_CONSTANT");
 };
 
 }  // namespace framedex

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "resampling.hpp"
 #include "window.hpp"
 
 namespace framedex {
@@ -54,10 +55,15 @@ inline void paint_window(const Window& window, const Pixels& source, const Affin
     const int x = limited(-to_output.c, 0, source.width);
     const int y = limited(-to_output.f, 0, source.height);
     const Pixels under = source.part({x, y, x + out.width, y + out.height});
-    if (to_output.then(Affine::shift(x, y)).is_identity() && under.width == out.width && under.height == out.height) {
+    const bool is_copy = to_output.then(Affine::shift(x, y)).is_identity() && window.brightness == 1 &&
+                         under.width == out.width && under.height == out.height;
+    if (is_copy) {
         without_gil([&] { under.copy_to(painted); });
+    } else if (!to_output.is_turned()) {
+        without_gil([&] { resample_upright(source, to_output, window.brightness, painted); });
     } else {
         libraries.warp(source, to_output, painted);
+        if (window.brightness != 1) libraries.brighten(painted, window.brightness);
     }
     if (window.blur_width) libraries.blur_rows(painted, window.blur_width);
     if (window.grey) libraries.grey_to_rgb(painted, out);
@@ -80,19 +86,19 @@ inline void paint_frames(std::vector<Layer> layers, bool exact) {
     }
 }
 
-// Set the brightness, and blacken whatever shows no frame. It needs no GIL.
+// Blacken whatever shows no frame. It needs no GIL.
 inline void finish(const Layer& layer) {
-    if (layer.window->brightness != 1) layer.shown().scale(static_cast<float>(layer.window->brightness));
     layer.fill_padding(0);
-    if (layer.window->zeros_outside) layer.window->fill_outside(layer.shown(), 0);
+    layer.window->fill_outside(layer.window->clip, layer.shown(), 0);
 }
 
 // Set a layer of one channel to 1 wherever it shows no frame, and to 0 elsewhere. It needs no GIL.
 inline void mark_padding(const Layer& layer) {
+    const Window& window = *layer.window;
     const Pixels shown = layer.shown();
     for (int y = 0; y < shown.height; ++y) shown.fill(y, 0, shown.width, 0);
     layer.fill_padding(1);
-    if (layer.window->frame) layer.window->fill_outside(shown, 1);
+    if (window.frame) window.fill_outside(overlap(window.clip, window.frame_box()), shown, 1);
 }
 
 }  // namespace framedex

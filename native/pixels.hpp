@@ -13,6 +13,9 @@ using Bytes = std::vector<std::uint8_t>;
 
 constexpr int divided_up(int number, int divisor) { return (number + divisor - 1) / divisor; }
 
+// `value` as an int from `low` to `high`. Unlike a cast, it is defined for any number.
+inline int limited(double value, int low, int high) { return value > low ? (value < high ? int(value) : high) : low; }
+
 // Whole pixels, without those at `right` and `bottom`.
 struct Region {
     int left, top, right, bottom;
@@ -50,16 +53,6 @@ struct Pixels {
 
     void fill(int y, int first, int stop, std::uint8_t value) const {
         std::memset(at(y, first), value, at(y, stop) - at(y, first));
-    }
-
-    // Multiply by a factor from 0 to 2, rounding to even. Adding 2^23 does that in a way that compilers vectorise.
-    void scale(float factor) const {
-        for (int y = 0; y < height; ++y) {
-            std::transform(at(y, 0), at(y, width), at(y, 0), [factor](std::uint8_t value) {
-                const auto scaled = static_cast<std::int16_t>(value * factor + 0x1p23f - 0x1p23f);
-                return static_cast<std::uint8_t>(std::min<std::int16_t>(scaled, 255));
-            });
-        }
     }
 
     void copy_to(const Pixels& out) const {

@@ -13,7 +13,7 @@ namespace framedex {
 // Lends arrays, and takes one back only when every view of it and every tensor on it is gone. The GIL guards it.
 class Pool : public std::enable_shared_from_this<Pool> {
   public:
-    // `allocate(size)` gives a new block, as an array of that many bytes.
+    // `allocate(size)` gives a new block, as an array of at least that many bytes.
     explicit Pool(py::function allocate) : allocate_(std::move(allocate)) {}
 
     // Uninitialised.
@@ -32,7 +32,6 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   private:
     static constexpr double worth_reusing = 1 << 16, impossible = 1e18;
-    static constexpr double headroom = 1.25;         // Padded batches vary in size.
     static constexpr std::int64_t idle_loans = 128;  // A block that this many loans passed over is freed.
 
     struct Loan {
@@ -58,12 +57,20 @@ class Pool : public std::enable_shared_from_this<Pool> {
             const py::array idle = std::move(free_.back().block);
             free_.pop_back();
         }
-        const auto fitting = std::find_if(free_.begin(), free_.end(), [&](const Free& each) {
-            return size <= each.block.size() && each.block.size() <= 3 * size;
+        if (py::object block = remove_free(size, 3 * size)) return block;
+        // A block that is a little too small makes way, or batches of varying sizes would keep one of each size.
+        remove_free(size / 2, size);
+        return allocate_(size);
+    }
+
+    // The latest free block of `least` to `most` bytes, or null.
+    py::object remove_free(py::ssize_t least, py::ssize_t most) {
+        const auto found = std::find_if(free_.begin(), free_.end(), [&](const Free& each) {
+            return least <= each.block.size() && each.block.size() <= most;
         });
-        if (fitting == free_.end()) return allocate_(static_cast<py::ssize_t>(static_cast<double>(size) * headroom));
-        py::array block = std::move(fitting->block);
-        free_.erase(fitting);
+        if (found == free_.end()) return {};
+        py::object block = std::move(found->block);
+        free_.erase(found);
         return block;
     }
 

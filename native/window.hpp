@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cmath>
-#include <memory>
 #include <utility>
 
 #include "affine.hpp"
@@ -10,38 +9,34 @@
 
 namespace framedex {
 
-// `value` as an int from `low` to `high`. Unlike a cast, it is defined for any number.
-inline int limited(double value, int low, int high) { return value > low ? (value < high ? int(value) : high) : low; }
-
-// An output of `width` by `height` pixels. One without a frame is padding, and has no pixels.
+// One entry of `loader.place.windows.Windows`, which says what the fields mean. One without a frame is padding.
 struct Window {
-    std::shared_ptr<Frame> frame;
+    const Frame* frame = nullptr;
     Affine to_output;
     int width = 0, height = 0;
-    bool zeros_outside = false;  // Otherwise the frame's edge is repeated.
+    Box clip{};
     bool grey = false;
-    int blur_width = 0;  // of a horizontal box blur, in output pixels
+    int blur_width = 0;
     double brightness = 1;
 
-    static Window whole(const std::shared_ptr<Frame>& frame) {
-        return frame ? Window{frame, {}, frame->width(), frame->height()} : Window{};
-    }
+    Box frame_box() const { return {0, 0, double(frame->width()), double(frame->height())}; }
 
     // The frame's pixels that the output shows, or at least the nearest one.
     Region region() const {
-        const auto [x1, y1, x2, y2] = to_output.inverse().moved({0, 0, double(width), double(height)});
+        const auto [x1, y1, x2, y2] = overlap(to_output.inverse().moved({0, 0, double(width), double(height)}), clip);
         const int left = limited(x1, 0, frame->width() - 1), top = limited(y1, 0, frame->height() - 1);
         return {left, top, limited(std::ceil(x2), left + 1, frame->width()),
                 limited(std::ceil(y2), top + 1, frame->height())};
     }
 
-    // Set the pixels of `out` whose centres lie outside the frame.
-    void fill_outside(const Pixels& out, std::uint8_t value) const {
-        const auto [x1, y1, x2, y2] = to_output.moved({0, 0, double(frame->width()), double(frame->height())});
-        const int top = first_centre_from(y1, height), bottom = first_centre_from(y2, height);
+    // Set the pixels of `out` whose centres lie outside `kept`, which is a box in the frame's pixels.
+    void fill_outside(const Box& kept, const Pixels& out, std::uint8_t value) const {
+        const auto [x1, y1, x2, y2] = to_output.moved(kept);
+        const bool is_empty = kept[2] <= kept[0] || kept[3] <= kept[1];
+        const int top = first_centre_from(y1, height), bottom = is_empty ? 0 : first_centre_from(y2, height);
         const Affine to_frame = to_output.inverse();
         for (int y = 0; y < height; ++y) {
-            const auto [low, high] = to_output.is_turned() ? turned_span(to_frame, y + 0.5) : std::pair(x1, x2);
+            const auto [low, high] = to_output.is_turned() ? turned_span(kept, to_frame, y + 0.5) : std::pair(x1, x2);
             const int first = top <= y && y < bottom ? first_centre_from(low, width) : width;
             out.fill(y, 0, first, value);
             out.fill(y, std::max(first_centre_from(high, width), first), width, value);
@@ -51,14 +46,14 @@ struct Window {
   private:
     static int first_centre_from(double position, int limit) { return limited(std::ceil(position - 0.5), 0, limit); }
 
-    // Where the output's line at `y` enters and leaves the frame.
-    std::pair<double, double> turned_span(const Affine& to_frame, double y) const {
-        // Along each of the frame's axes, 0 <= slope·x + start < side. A slope of 0 gives infinities, which hold too.
-        const auto between = [](double slope, double start, double side) -> std::pair<double, double> {
-            return std::minmax({-start / slope, (side - start) / slope});
+    // Where the output's line at `y` enters and leaves `kept`.
+    static std::pair<double, double> turned_span(const Box& kept, const Affine& to_frame, double y) {
+        // Along each of the frame's axes, low <= slope·x + start < high. A slope of 0 gives infinities, which hold too.
+        const auto between = [](double slope, double start, double low, double high) -> std::pair<double, double> {
+            return std::minmax({(low - start) / slope, (high - start) / slope});
         };
-        const auto [left, right] = between(to_frame.a, to_frame.b * y + to_frame.c, frame->width());
-        const auto [top, bottom] = between(to_frame.d, to_frame.e * y + to_frame.f, frame->height());
+        const auto [left, right] = between(to_frame.a, to_frame.b * y + to_frame.c, kept[0], kept[2]);
+        const auto [top, bottom] = between(to_frame.d, to_frame.e * y + to_frame.f, kept[1], kept[3]);
         return {std::max(left, top), std::min(right, bottom)};
     }
 };

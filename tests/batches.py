@@ -39,7 +39,7 @@ def _assert_same_but_for_padding(key, first, second):
     padded = [torch.full(shape, -1 if key == "anchor_labels" else 0, dtype=first.dtype) for _ in range(2)]
     for whole, part in zip(padded, (first, second), strict=True):
         whole[tuple(map(slice, part.shape))] = part
-    assert torch.equal(*padded), key
+    torch.testing.assert_close(*padded, rtol=0, atol=0, equal_nan=True, msg=key)
 
 
 def red_box(image):

@@ -7,9 +7,9 @@ import pytest
 
 import indexer
 import loader
-from framedex.recipes import default_recipe, recipe_from
+from framedex.bench.bottleneck import Measurements, Throughput, verdict
+from framedex.recipes import recipe_from
 from indexer import FramedexError
-from loader.bench.bottleneck import Measurements, Throughput, verdict
 from tests.datasets import box_lines, moving_boxes, write_image, write_lasot, write_text
 from tests.test_command import framedex  # noqa: F401
 
@@ -53,25 +53,24 @@ def test_it_says_which_recipe_it_chose(bench, index):
     outcome = bench(index, "--option", "short_edge=64", "--workers", 1)
     assert outcome.code == 0
     assert "siam_rcnn, which suits lasot." in outcome.err
-    assert ["workers", "samples/s", "speed-up"] in outcome.rows
+    assert ["workers", "samples/s", "speed-up", "waiting", "for", "the", "disk"] in outcome.rows
     assert "decodes of" in outcome.out
-    assert default_recipe(indexer.open(index), ["imagenet"]) == ("imagenet_train", ["imagenet"])
+    assert "imagenet_train, which suits imagenet." in bench(index, "--workers", 1, "--datasets", "imagenet").err
 
 
 def test_no_run_repeats_a_sample_of_another(bench, index, monkeypatch):
-    made, make = [], loader.pipeline.Pipeline.together
+    made, load = [], loader.running.stages.Stages.load
 
-    def recording(self, order, *memory):
-        made.extend(order.keys.tolist())
-        return make(self, order, *memory)
+    def recording(self, record, memory):
+        made.extend(record.draws.keys.tolist())
+        return load(self, record, memory)
 
-    monkeypatch.setattr(loader.pipeline.Pipeline, "together", recording)
+    monkeypatch.setattr(loader.running.stages.Stages, "load", recording)
     for _ in range(2):
         report(bench(index, *PAIRS, "--datasets", "lasot", "--workers", 2, 3, "--json"))
     assert len(set(made)) == len(made) > 0
 
 
-@pytest.mark.skipif(not shutil.which("jpegtran"), reason="needs jpegtran")
 def test_packed_frames_need_no_originals(bench, tmp_path):
     path = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-1": 24})).path
     indexer.pack(path)
@@ -116,7 +115,7 @@ def test_mistakes_get_a_message(bench, index, arguments, code, words):
 
 def test_options_are_literals_or_text():
     recipe = recipe_from("dimp", ["target_size=(24,32)", "rule=interval", "normalize=False"])
-    assert recipe.options == {"target_size": (24, 32), "rule": "interval", "normalize": False}
+    assert recipe.given == {"target_size": (24, 32), "rule": "interval", "normalize": False}
     assert [recipe_from(name, []).name for name in loader.recipes.__all__] == loader.recipes.__all__
 
 
@@ -136,19 +135,20 @@ def test_wrong_options(option, words):
         recipe_from("dimp", [option])
 
 
-def measurements(slowest, rates=(100, 190, 370), **changes):
+def measurements(slowest, rates=(100, 190, 370), disk=0.05, **changes):
     stages = dict.fromkeys(["planning", "reading", "decoding", "transforming", "device"], 0.001) | {slowest: 0.006}
-    runs = [Throughput(2**power, 100, rate) for power, rate in enumerate(rates)]
+    runs = [Throughput(2**power, 100, rate, disk) for power, rate in enumerate(rates)]
     return replace(Measurements("dimp", "cpu", 8, 4, False, True, runs, stages, 0.01, 0.002, 1e5, 2, 0), **changes)
 
 
 @pytest.mark.parametrize(
     ("measured", "said", "unsaid"),
     [
-        (measurements("reading"), "Reading takes the most time, 60% of a sample's: run `framedex pack`", "workers"),
-        (measurements("reading", packed=True), "more workers", "pack"),
-        (measurements("reading", (100, 101, 99), packed=True), "faster storage", "workers"),
-        (measurements("decoding"), "framedex pack", "storage"),
+        (measurements("reading", disk=0.6), "The disk is the limit. Even with reading ahead", "CPU"),
+        (measurements("decoding", disk=0.6), "60% of their time: run `framedex pack`", "CPU"),
+        (measurements("reading", (100, 101, 99), 0.6, packed=True), "faster storage", "pack"),
+        (measurements("reading"), "The CPU is the limit", "disk"),
+        (measurements("decoding"), "Decoding takes 60% of a sample's time: run `framedex pack`", "storage"),
         (measurements("decoding", packed=True), "more cores", "pack"),
         (measurements("decoding", crops_jpegs=False), "more cores", "pack"),
         (measurements("decoding", (100, 190, 195)), "stops growing at workers=2", "pack"),

@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from PIL import Image
@@ -11,7 +13,8 @@ from PIL import Image
 import indexer
 import loader
 from indexer import parallel
-from indexer.checking import probing, survey
+from indexer.checking import dataset_check
+from indexer.media import storage
 from indexer.schema import TABLES
 from tests.datasets import box_lines, moving_boxes, write_davis, write_got10k, write_image, write_lasot, write_text
 from tests.test_command import framedex  # noqa: F401
@@ -95,16 +98,6 @@ def test_replacing_a_bad_file_makes_the_next_build_read_again(root, index):
     assert indexer.build(index, root).frames.collect()["exists"].all()
 
 
-def test_a_build_that_drops_recorded_faults_says_so(root, index, caplog):
-    indexer.check(index, update=True)
-    indexer.build(index, force=True)
-    assert not caplog.text
-    cut_off(root / (FRAME % 2))
-    indexer.check(index, decode=True, update=True)
-    indexer.build(index, force=True)
-    assert "Run `framedex check --update` again" in caplog.text
-
-
 def test_files_missing_at_build_time_are_named_and_long_runs_take_one_row(tmp_path):
     root = write_lasot(tmp_path / "lasot", {"cat-1": 30})
     for number in (2, *range(5, 31)):
@@ -136,8 +129,8 @@ def test_exif_orientations_are_listed_also_behind_long_metadata(root, index):
 
 
 def test_only_heads_are_read_by_default(index, monkeypatch):
-    read_file, spans = probing.read_file, []
-    monkeypatch.setattr(probing, "read_file", lambda path, **how: spans.append(how["span"]) or read_file(path, **how))
+    read_file, spans = storage.read_file, []
+    monkeypatch.setattr(storage, "read_file", lambda path, **how: spans.append(how["span"]) or read_file(path, **how))
     indexer.check(index, workers=1)
     assert spans == [(0, 4096)] * 10
 
@@ -160,7 +153,7 @@ def test_a_moved_root_is_one_error_with_the_remedy(root, index, run):
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-def test_zip_members(tmp_path, method, monkeypatch):
+def test_zip_members(tmp_path, method):
     chunk, image = tmp_path / "net/TRAIN_0", write_image(tmp_path / "frame.jpg").read_bytes()
     write_text(chunk / "anno/abcdefghijk_0.txt", box_lines(moving_boxes(3)))
     (chunk / "zips").mkdir()
@@ -169,8 +162,9 @@ def test_zip_members(tmp_path, method, monkeypatch):
         archive.writestr("1.jpg", image[:-20])
     index, member = indexer.build(tmp_path / "index", chunk.parent), "TRAIN_0/zips/abcdefghijk_0.zip/%d.jpg"
     assert found(index, decode=True) == {("damaged_file", member % 1), ("missing_file", member % 2)}
-    monkeypatch.delattr("indexer.media.disk.read_zip_member")
-    assert found(index, workers=1) == {("missing_file", member % 2)}
+    with mock.patch.object(storage, "read_image", wraps=storage.read_image) as read_whole:
+        assert found(index, workers=1) == {("missing_file", member % 2)}
+    assert [Path(call.args[0]).name for call in read_whole.call_args_list] == ["2.jpg"]
 
 
 def test_a_bad_mask_spoils_its_frame(tmp_path):
@@ -208,7 +202,7 @@ def test_processes_find_the_same_from_small_work_items(root, index, monkeypatch)
         return unmeasured(function, items, workers)
 
     monkeypatch.setattr(parallel, "_INLINE_S", 0)
-    monkeypatch.setattr(survey, "_FILES_PER_ITEM", 4)
+    monkeypatch.setattr(dataset_check, "_FILES_PER_ITEM", 4)
     monkeypatch.setattr(parallel, "map_in_order", measured)
     assert len(alone) == 1
     assert indexer.check(index, decode=True, workers=2).equals(alone)

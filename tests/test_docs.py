@@ -10,13 +10,15 @@ import typer
 from markdown_it import MarkdownIt
 
 import indexer
+from docs import reference
 from framedex.cli import app
+from indexer.readers import built_in_tables, schema_of
 from indexer.schema import TABLES
 from tests.datasets import write_got10k, write_image, write_lasot, write_text
 from tests.readers.samples import imagenet
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 CO3D = ROOT / "tests/data/co3d/dataset"
 
 
@@ -79,6 +81,15 @@ def test_the_code_runs(page, demo_index, tmp_path, monkeypatch):
         run(page, block, scope)
 
 
+def test_the_reference_says_what_the_docstrings_do():
+    assert reference.PAGE.read_text() == reference.page(), "run python -m docs.reference"
+
+
+def test_a_recipe_with_rules_of_its_own_takes_under_40_lines():
+    (own,) = (block for block in blocks(ROOT / "docs/writing-a-recipe.md", "python") if "Recipe(" in block.content)
+    assert len(own.content.splitlines()) < 40
+
+
 def test_every_query_finds_rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lasot = write_lasot(tmp_path / "lasot", {"cat-1": "##.#", "dog-1": 2}, test=["dog-1"])
@@ -95,10 +106,10 @@ def test_every_query_finds_rows(tmp_path, monkeypatch):
     assert all(len(result) for result in found)
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", [*TABLES, *built_in_tables()])
 def test_every_column_is_explained(table):
     section = (ROOT / "docs/tables.md").read_text().split(f"### `{table}`")[1].split("\n#")[0]
-    assert [column for column in TABLES[table].names[2:] if f"`{column}`" not in section] == []
+    assert [column for column in schema_of(table).names[2:] if f"`{column}`" not in section] == []
 
 
 def anchors(page):

@@ -23,7 +23,7 @@ def index(tmp_path):
 
 
 def assert_round_trip(index, tmp_path):
-    done = export_coco(index, tmp_path / "out/export.json")
+    done = export_coco(index, tmp_path / "out/export.json", missing=True)
     source = indexer.Source(tmp_path / "out/export.json", options={"images": str(done.image_root)})
     again = indexer.build(tmp_path / "again", source, workers=1)
     name = pl.format("{}/{}", "dataset", "sequence") if len(index.datasets) > 1 else pl.col("sequence")
@@ -114,7 +114,7 @@ def test_a_failure_leaves_the_earlier_file(index, tmp_path, choice, message):
     (index.roots["davis"] / "Annotations/480p/a/00002.png").unlink()
     out = write_text(tmp_path / "out/export.json", "earlier")
     with pytest.raises(indexer.FramedexError, match=message):
-        export_coco(index, out, **choice)
+        export_coco(index, out, force=True, **choice)
     assert [file.read_text() for file in out.parent.iterdir()] == ["earlier"]
 
 

@@ -1,6 +1,8 @@
 """Indexes that earlier versions wrote must open and load as they did. `data/format/write.py` adds the current one."""
 
 import json
+import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,26 @@ VALUES_KEPT = 48
 PIXEL_TOLERANCE = 0.01  # of the largest value, since decoders and resizing differ a little between releases
 
 
-def first_batch(index, load):
+def loader_of(index, load, batch_size):
     recipe = getattr(loader.recipes, load["recipe"])(**load["options"])
-    batches = loader.Loader(index, recipe, datasets=load["datasets"], split="all", samples=2, batch_size=2, seed=1)
-    return next(iter(batches))
+    return loader.Loader(
+        index, recipe, datasets=load["datasets"], split="all", samples=2, batch_size=batch_size, seed=1
+    )
+
+
+def first_batch(index, load):
+    """Without augmentation or drawn order, since a release may draw those anew."""
+    steady = load | load["steady"] | {"options": load["options"] | load["steady"]["options"]}
+    batch = next(iter(loader_of(index, steady, batch_size=2)))
+    is_drawn = re.compile(r"hard_.*(?<!_valid)|target_proposal.*|slot_.*").fullmatch
+    return {key: value for key, value in batch.items() if not is_drawn(key)}
+
+
+def state_after_a_batch(index, load):
+    batches = loader_of(index, load, batch_size=1)
+    batches.set_epoch(3)
+    next(iter(batches))
+    return batches.state_dict()
 
 
 def outline(value):
@@ -76,6 +94,17 @@ def test_recipes_give_their_recorded_batches_without_the_datasets(stored):
     index, expected = stored
     for load in expected["loads"]:
         assert_holds(outline(first_batch(index, load)), load["batch"], load["recipe"])
+
+
+def test_saved_states_keep_their_position(stored):
+    index, expected = stored
+    states = json.loads((index.path.parent / "states.json").read_text())
+    for load, saved in zip(expected["loads"], states, strict=True):
+        batches = loader_of(index, load, batch_size=1)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            batches.load_state_dict(saved)
+        assert len(caught) == ("version" not in saved)
+        assert [batches.state_dict()[key] for key in ("epoch", "position")] == [saved["epoch"], saved["position"]]
 
 
 def test_the_forest_gives_its_recorded_neighbours(stored):

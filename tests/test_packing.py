@@ -1,14 +1,14 @@
-import io
+import os
 import pickle
 import shutil
-import struct
-import subprocess
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,11 +18,11 @@ import indexer
 import loader
 from framedex.cli import main
 from indexer.exports.coco import export_coco
+from indexer.packing.entries import entry_of
 from loader import recipes
 from tests.batches import assert_same, by_sample
 from tests.datasets import box_lines, write_davis, write_image, write_lasot, write_text
-
-pytestmark = pytest.mark.skipif(not shutil.which("jpegtran"), reason="needs jpegtran")
+from tests.jpegs import jpeg_of
 
 SMALL = {"reference_size": 24, "target_size": 40, "normalize": False}
 
@@ -56,24 +56,9 @@ def test_crops_from_a_pack_equal_those_from_loose_files(size, subsampling, progr
             texture(size, seed).convert("L" if subsampling == "grey" else "RGB").save(path, **options)
         loose = indexer.build(Path(folder) / "index", root)
         packed = indexer.pack(loose, workers=1)
-        assert (packed.table("packed").collect()["head"] > 0).all()
         crops = {"reference_size": 6, "target_size": 48, "target_factor": 2, "p_grey": 0.3, "rotation": 10 * (seed % 2)}
         for recipe in (recipes.atom(min_frames=1, normalize=False, **crops), recipes.siam_rcnn_eval()):
             assert_same(load(packed, recipe, 16), load(loose, recipe, 16))
-
-
-@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
-def test_loose_crops_equal_those_of_a_whole_decode(tmp_path, subsampling):
-    """A loose JPEG is decoded only down to the window. The same pixels as a PNG are decoded whole."""
-    jpeg = io.BytesIO()
-    texture((90, 301), 0).save(jpeg, "JPEG", subsampling=subsampling)
-    indexes = []
-    for kind in ("JPEG", "PNG"):
-        root = write_lasot(tmp_path / kind, {"cat-1": 20})
-        for path in (root / "cat/cat-1/img").iterdir():
-            path.write_bytes(jpeg.getvalue()) if kind == "JPEG" else Image.open(jpeg).save(path, kind)
-        indexes.append(indexer.build(tmp_path / f"{kind}.index", root))
-    assert_same(*(load(index, recipes.atom(exact=True, p_grey=0, **SMALL), 40) for index in indexes))
 
 
 def test_a_packed_index_works_alone_with_masks_depth_and_zips(tmp_path):
@@ -115,8 +100,8 @@ def built(root, tmp_path):
     return indexer.build(tmp_path / "index", root)
 
 
-def test_what_cannot_be_rewritten_is_stored_as_it_is(root, built, caplog):
-    first, second, third, fourth, fifth = sorted((root / "cat/cat-1/img").iterdir())[:5]
+def test_a_pack_keeps_the_bytes_of_any_file(root, built, caplog):
+    first, second, third, fourth, fifth, sixth = sorted((root / "cat/cat-1/img").iterdir())[:6]
     Image.open(first).convert("CMYK").save(first)
     Image.open(second).copy().save(second, "PNG")
     exif = Image.Exif()
@@ -124,25 +109,26 @@ def test_what_cannot_be_rewritten_is_stored_as_it_is(root, built, caplog):
     write_image(third, (48, 64), exif=exif)
     fourth.write_bytes(fourth.read_bytes()[:-40])
     fifth.unlink()
+    texture((64, 48), 0).save(sixth, quality=100)
     packed = indexer.pack(built)
-    rows = packed.table("packed").filter(head=0).collect()
-    assert [
-        (built.path / file).read_bytes()[at : at + n] for file, at, n in rows["file", "offset", "length"].rows()
-    ] == [path.read_bytes() for path in (first, second, third, fourth)]
+    for path, file, at, length in packed.table("packed").collect()["path", "file", "offset", "length"].rows():
+        original = (root / path).read_bytes()
+        assert (built.path / file).read_bytes()[at : at + length].endswith(original)
+        assert length <= 1.03 * len(original) + 16
     assert "00000005.jpg" in caplog.text
     assert_same(*(load(index, recipes.siam_rcnn_eval(), on_error="skip") for index in (packed, built)))
 
 
 def test_packing_resumes_and_later_copies_only_what_changed(root, built, monkeypatch):
-    rewritten, run = [], subprocess.run
+    rewritten = []
 
-    def counted(*arguments, **options):
-        rewritten.append(arguments)
+    def counted(data):
+        rewritten.append(data)
         if len(rewritten) == 70:
             raise KeyboardInterrupt
-        return run(*arguments, **options)
+        return entry_of(data)
 
-    monkeypatch.setattr("subprocess.run", counted)
+    monkeypatch.setattr(sys.modules["indexer.packing.pack"], "entry_of", counted)
     with pytest.raises(KeyboardInterrupt):
         indexer.pack(built, workers=1)
     assert indexer.open(built.path).generation == built.generation
@@ -154,7 +140,7 @@ def test_packing_resumes_and_later_copies_only_what_changed(root, built, monkeyp
     rewritten.clear()
     write_image(root / "cat/cat-1/img/00000001.jpg", box=(0, 0, 64, 48))
     loose = indexer.build(built.path)
-    assert loose.table("packed").collect().is_empty()
+    assert len(loose.table("packed").collect()) == 79
     assert_same(*(load(index, recipes.siam_rcnn_eval()) for index in (indexer.pack(loose, workers=1), loose)))
     assert len(rewritten) == 1
 
@@ -168,7 +154,7 @@ def test_a_frame_that_is_mended_is_not_read_from_the_pack(root, built, caplog):
     assert len(indexer.open(built.path).table("packed").collect()) == 80
     frame.write_bytes(whole)
     indexer.check(built, update=True)
-    assert "reads loose files" in caplog.text
+    assert "changed since they were packed: 1" in caplog.text
     assert_same(load(indexer.open(built.path), everything), expected)
     assert_same(load(indexer.pack(built.path), everything), expected)
 
@@ -203,33 +189,62 @@ def test_a_cut_off_pack_is_named(built):
     assert_same(load(indexer.pack(packed)), load(built))
 
 
-def test_a_garbled_table_of_tiles_gives_the_right_pixels_or_an_error(tmp_path):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_flipped_bit_in_a_pack_gives_the_right_pixels_or_an_error(tmp_path, workers):
     root = write_lasot(tmp_path / "lasot", {"cat-1": 6})
     for path in (root / "cat/cat-1/img").iterdir():
         texture((200, 90), 0).save(path)
     packed = indexer.pack(indexer.build(tmp_path / "index", root))
     shard, random = packed.generation / "packs/lasot/00000.pack", np.random.default_rng(0)
-    batches = loader.Loader(packed, recipes.atom(min_frames=1, **SMALL), samples=4, batch_size=4, workers=0, fixed=True)
-    expected, sound, offsets = by_sample(batches), shard.read_bytes(), packed.table("packed").collect()["offset"]
-    table_words, faults = (sound.index(b"\xff\xd8", offsets[0]) - offsets[0]) // 4, []
-    for word in range(table_words):
-        for value in (0, 1, 2**16, 2**31, 2**32 - 1, int(random.integers(2**14))):
-            garbled = bytearray(sound)
-            for offset in offsets:
-                struct.pack_into("<I", garbled, offset + 4 * word, value)
-            shard.write_bytes(garbled)
-            try:
-                assert_same(by_sample(batches), expected)
-            except indexer.UnreadableFile as fault:
-                faults.append(str(fault))
-    assert faults
-    assert all("in the pack is garbled" in fault for fault in faults)
+    recipe = recipes.atom(min_frames=1, target_factor=2, reference_factor=2, labels=False, **SMALL)
+    batches = loader.Loader(packed, recipe, samples=4, batch_size=4, workers=workers, fixed=True)
+    expected, sound, entries = by_sample(batches), shard.read_bytes(), packed.table("packed").collect()
+    head, length, faults = entries["head"][0], entries["length"][0], {}
+    places = [*range(32), *random.integers(32, head, 60), *random.integers(head, length, 60)]
+    for place in places:
+        garbled = np.frombuffer(sound, np.uint8).copy()
+        garbled[entries["offset"].to_numpy() + place] ^= 1 << random.integers(8, dtype=np.uint8)
+        shard.write_bytes(garbled)
+        try:
+            assert_same(by_sample(batches), expected)
+        except indexer.UnreadableFile as fault:
+            faults[place] = str(fault)
+    assert all("00000.pack is garbled" in fault for fault in faults.values())
+    assert {place for place in places if place < head} < faults.keys() < set(places)  # A crop reads only its rows.
 
 
-def test_too_little_space_and_a_missing_tool_are_refused_first(built, monkeypatch):
+def test_a_pack_of_format_1_is_packed_again_without_its_originals(tmp_path):
+    old = indexer.open(
+        shutil.copytree(Path(__file__).parent / "data/format/v1/index", tmp_path / "index", symlinks=True)
+    )
+    uses = {"lasot": recipes.atom(min_frames=1, **SMALL), "co3d": recipes.co3d(), "coco": recipes.lwl(**SMALL)}
+    expected = {name: load(old, recipe, datasets=name, split="all") for name, recipe in uses.items()}
+    new = indexer.pack(old, workers=1)
+    before, after = (each.table("packed").collect().sort("dataset", "path") for each in (old, new))
+    assert after["dataset", "sequence", "path"].equals(before["dataset", "sequence", "path"])
+    assert all((new.path / file).read_bytes().startswith(b"FDX2", at) for file, at in after["file", "offset"].rows())
+    assert indexer.pack(new, workers=1).table("packed").collect().sort("dataset", "path").equals(after)
+
+    old = new = None
+    pruned = indexer.build(tmp_path / "index", prune=True)
+    for name, recipe in uses.items():
+        assert_same(load(pruned, recipe, datasets=name, split="all"), expected[name])
+
+
+def test_a_copy_of_format_1_is_not_replaced_by_an_original_that_has_rotted(tmp_path):
+    path = shutil.copytree(Path(__file__).parent / "data/format/v1/index", tmp_path / "index", symlinks=True)
+    old = indexer.open(path, roots={"lasot": tmp_path / "lasot"}, snapshot=True)
+    stamp = pl.read_parquet(old.generation / "packs/lasot/00000.parquet").row(0, named=True)
+    assert stamp["path"] == "cat/cat-1/img/00000001.jpg"
+    expected, original = old.read_frame("lasot", "cat-1", 0), tmp_path / "lasot" / stamp["path"]
+    original.parent.mkdir(parents=True)
+    original.write_bytes(jpeg_of((640, 480))[: stamp["size"]])
+    os.utime(original, ns=(stamp["modified_ns"],) * 2)
+    new = indexer.pack(old, datasets="lasot", workers=1)
+    np.testing.assert_array_equal(new.read_frame("lasot", "cat-1", 0), expected)
+
+
+def test_too_little_space_is_refused_first(built, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(indexer.FramedexError, match=r"needs about .* kB, and 1.0 kB is free"):
-        indexer.pack(built)
-    monkeypatch.setenv("PATH", "")
-    with pytest.raises(indexer.FramedexError, match="libjpeg-turbo-progs"):
         indexer.pack(built)

@@ -1,4 +1,5 @@
 import errno
+import gc
 import os
 import shutil
 import signal
@@ -107,8 +108,8 @@ def test_a_dataset_may_have_the_manifests_name(roots, tmp_path):
 
 
 def test_a_file_that_is_read_and_then_looked_for_is_still_watched(roots, tmp_path, monkeypatch):
-    def read_and_look(files, name, folder, read=lasot._read):
-        sequence = read(files, name, folder)
+    def read_and_look(files, folder, read=lasot._read, **others):
+        sequence = read(files, folder=folder, **others)
         files.has(f"{folder}/groundtruth.txt")
         return sequence
 
@@ -123,25 +124,30 @@ def test_removing_and_pruning(built, capsys):
         main(["build", str(built.path), "--remove", "got10k"])
     assert set(pl.read_parquet(built.path / "boxes/*.parquet")["dataset"]) == {"lasot"}
     assert len(built.boxes.collect()) == 7
+    second = indexer.open(built.path).generation
+    indexer.build(built.path, force=True)
+    gc.collect()
     with pytest.raises(SystemExit, match="0"):
         main(["build", str(built.path), "--prune"])
     assert "Old generations deleted: 1" in capsys.readouterr().err
-    assert (built.generation.exists(), len(indexer.open(built.path).boxes.collect())) == (False, 5)
+    assert (built.generation.exists(), second.exists()) == (True, False)
+    assert len(indexer.open(built.path).boxes.collect()) == 5
     for name, message in (("got10k", "no dataset 'got10k'"), ("lasot", "at least one dataset")):
         with pytest.raises(indexer.FramedexError, match=message):
             indexer.build(built.path, remove=name)
 
 
 def test_a_running_loader_is_not_disturbed_by_a_rebuild(roots, built):
-    def make():
-        return loader.Loader(built, loader.recipes.siam_rcnn(short_edge=48), samples=12, workers=1)
+    def make(index):
+        return loader.Loader(index, loader.recipes.siam_rcnn(short_edge=48), samples=12, workers=1, fixed=True)
 
-    expected, running = by_sample(make()), iter(make())
+    batches, snapshot = make(built), indexer.open(built.path, snapshot=True)
+    expected, running = by_sample(batches), iter(batches)
     first = next(running)
     same_size_edit(roots[0])
     indexer.build(built.path, roots[0], remove="got10k")
     assert_same(by_sample([first, *running]), expected)
-    assert_same(by_sample(make()), expected)
+    assert_same(by_sample(make(snapshot)), expected)
 
 
 # Kills its own build before the given step, where a run of like calls that change the index is one step.

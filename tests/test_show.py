@@ -12,8 +12,8 @@ import indexer
 import loader
 from framedex.cli import main
 from loader import recipes
-from loader.sheets import drawing
-from loader.state import expressions
+from loader.previews import drawing
+from loader.running import expressions
 from tests.cityscapes.copies import write_cityscapes
 from tests.datasets import BLUE, RED, write_davis, write_lasot, write_text
 from tests.readers.test_candidates import entry
@@ -78,7 +78,7 @@ def saved(batches, folder):
         (recipes.kys(targets=30, target_size=32, min_fraction=0.1), "lasot", {"BOX", "PADDING"}, "no frame"),
         (recipes.keeptrack(size=64), "lasot", {"BOX", "CANDIDATE"}, "_sup"),
         (recipes.moco_v2(size=32), "davis", set(), "view 1, frame"),
-        (recipes.imagenet_eval(), "lasot", set(), "label 0, frame 1"),
+        (recipes.imagenet_eval(), "lasot", set(), "label 1, frame 1"),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
@@ -119,8 +119,10 @@ def test_pixels_come_out_the_same_however_they_are_scaled(index):
 
 
 def test_several_objects_instances_and_depth(index, tmp_path):
-    sheet = loader.Loader(index, recipes.tamos(), samples=1, datasets="davis").preview(1)
-    assert [has(sheet, drawing.object_ink(number)) for number in range(3)] == [True, True, False]
+    batches = loader.Loader(index, recipes.tamos(max_objects=3), samples=1, datasets="davis")
+    sheet, ids = batches.preview(1), batches.sample(0)["object_ids"][0]
+    assert [has(sheet, drawing.object_ink(slot)) for slot in range(3)] == (ids != -1).tolist()
+    assert sorted(ids.tolist()) == [-1, 1, 2]
     sources = [write_cityscapes(tmp_path / "city", [19]), Path(__file__).parent / "data/co3d/dataset"]
     others = indexer.build(tmp_path / "index", sources, workers=1)
     sheet = loader.Loader(others, recipes.cityscapes_motion(), datasets="cityscapes").preview()
@@ -136,11 +138,11 @@ def test_several_objects_instances_and_depth(index, tmp_path):
 def test_hard_negatives_are_drawn_from_crops_or_from_items(index, tmp_path, features):
     if features:
         index = indexer.mine(indexer.build(tmp_path / "index", index.roots["lasot"]), per_track=1, features=True)
-    recipe = recipes.siam_rcnn(hard_examples=True, hard_negatives=4, hard_positives=0, **SMALL)
+    recipe = recipes.siam_rcnn(hard_examples=True, hard_positives=0, **SMALL)
     batches = loader.Loader(index, recipe, datasets="lasot")
     batch = batches.sample(0)
     sheet, bare = loader.preview(batch, batches), loader.preview(batch)
-    assert "hard negatives: 2 of 4" in text(sheet)
+    assert "hard negatives: 2 of 100" in text(sheet)
     assert all(name in text(sheet) for name in ("cat-1", "cat-2", "dog-1"))
     assert ("stored features" in text(bare)) == features
     assert (near(sheet, RED, 40).sum() - near(bare, RED, 40).sum() > 5000) == features
@@ -158,6 +160,8 @@ def test_origins_outlast_the_epoch_and_are_never_guessed(index):
     assert "Origins are left out" in copied
     assert ", frame" not in copied
     with pytest.raises(TypeError, match="as the loader gives it"):
+        loader.preview([batch])
+    with pytest.raises(ValueError, match="as the loader gives it"):
         loader.preview(loader.compat.ostrack(batch))
 
 
@@ -268,7 +272,7 @@ def test_mistakes_get_their_cause(show, tmp_path):
         (["--sql", "SELECT frame FROM boxes"], 1, "must return sequence"),
         (["--sql", "SELECT * FROM boxes WHERE frame < 0"], 1, "selects no box"),
         (["--sql", "SELECT sequence, sequence AS frame FROM boxes"], 1, "do not name boxes"),
-        (["--sql", "SELECT * FROM boxes", "--out", tmp_path / "none/out.png"], 1, "cannot be written"),
+        (["--sql", "SELECT * FROM boxes", "--out", tmp_path / "a/out.png"], 1, "cannot be written"),
     ]:
         assert words in show(*arguments, status=status)[1]
 

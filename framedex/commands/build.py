@@ -24,16 +24,19 @@ def build(
     ] = None,
     lists: Annotated[
         list[str] | None,
-        typer.Option("--list", metavar="[DATASET:]NAME=FILE", help="Add a split list: one sequence per line."),
+        typer.Option(
+            "--list", metavar="[DATASET:]NAME=FILE", help="Add a split list: one sequence per line. NAME= clears one."
+        ),
     ] = None,
     options: Annotated[
-        list[str] | None, typer.Option("--option", metavar="[DATASET:]KEY=VALUE", help="Set an option of a format.")
+        list[str] | None,
+        typer.Option("--option", metavar="[DATASET:]KEY=VALUE", help="Set an option of a format. KEY= clears one."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Read the datasets even if they are unchanged.")] = False,
-    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Take a dataset out of the index.")] = None,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Delete old generations. Nothing may be reading them.")
+    force: Annotated[
+        bool, typer.Option("--force", help="Read even unchanged datasets, and prune even a frame's only copy.")
     ] = False,
+    remove: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Take a dataset out of the index.")] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete the old generations that nothing uses.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if these datasets have any problem.")] = False,
     workers: Workers = None,
     ray: RayAddress = None,
@@ -42,7 +45,8 @@ def build(
     import indexer
     from framedex.sources import sources_from
     from indexer import summary
-    from indexer.building.attaching import CANDIDATES, receiver
+    from indexer.building.attaching import is_attachment, receiver
+    from indexer.readers import locate
 
     named = sources_from(sources or (), lists or (), options or ())
     if not named and (lists or options):
@@ -58,13 +62,13 @@ def build(
         ray=ray,
         progress=True,
     )
-    attached = [receiver(each.name, each.options, index.manifest) for each in named if each.format == CANDIDATES]
-    built = list(dict.fromkeys([each.name for each in named if each.name and each.format != CANDIDATES] + attached))
-    built = built or index.datasets
+    located = map(locate, named)
+    built = [receiver(each, index.manifest) if is_attachment(each.format) else each.name for each in located]
+    built = list(dict.fromkeys(built)) or index.datasets
     for name in built:
         _show_counts(summary.counts(index, name))
-        if found := len(index.table(CANDIDATES, name).select("frame").collect()):
-            show(f"  {counted(found, 'frame')} with candidates")
+        for table in index.manifest[name].attachments:
+            show(f"  {counted(len(index.table(table, name).select('sequence').collect()), 'frame')} with {table}")
     if kinds := summary.problem_kinds(index, built):
         _show_problems(kinds, path)
         if strict:

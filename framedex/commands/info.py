@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from framedex.arguments import IndexPath, RecipeOptions, Roots, roots_from
+from framedex.arguments import IndexPath, Overwrite, RecipeOptions, Roots, roots_from
 from framedex.terminal import counted, show, show_table
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def info(
         list[str] | None, typer.Option("--split", metavar="NAME...", help="Give the recipe only these splits or lists.")
     ] = None,
     roots: Roots = None,
+    force: Overwrite = False,
 ) -> None:
     """Show what an index holds."""
     if recipe is None and (options or splits):
@@ -61,7 +62,7 @@ def info(
         from framedex.report.sampling import sampling_of
 
         sampling = sampling_of(index, recipe_from(recipe, options or ()), names, splits)
-    write_page(html, index, names, sampling)
+    write_page(html, index, names, sampling, force)
     show(f"Wrote {html}")
 
 

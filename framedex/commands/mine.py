@@ -22,7 +22,7 @@ def mine(
     ] = None,
     per_track: Annotated[
         str | None,
-        typer.Option(metavar="N|all", help="The most boxes to take from a track; by default 16, or all of an import."),
+        typer.Option(metavar="N|all", help="The most boxes to take from a track; by default 30, or all of an import."),
     ] = None,
     embedder: Annotated[
         str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or module:callable.")
@@ -34,6 +34,9 @@ def mine(
     original: Annotated[
         Path | None, typer.Option("--import", metavar="DIR", help="Take Siam R-CNN's precomputed data from here.")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Drop the mining of datasets that this one leaves out.")
+    ] = False,
     device: Annotated[str, typer.Option(metavar="NAME", help="Where to embed and search, such as cuda.")] = "cpu",
     roots: Roots = None,
     workers: Workers = None,
@@ -44,6 +47,7 @@ def mine(
 
     limit = _limit(per_track)
     options: dict[str, Any] = {"datasets": datasets or (), "features": features, "device": device, "progress": True}
+    options["force"] = force
     if original is None:
         options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers, "ray": ray}
         options |= {"per_track": limit} if limit else {}

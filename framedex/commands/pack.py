@@ -23,8 +23,8 @@ def pack(
     index = indexer.open(path, roots=roots_from(roots))
     index = indexer.pack(index, datasets=datasets or (), workers=workers, ray=ray, progress=True)
     for name in dict.fromkeys(datasets or index.datasets):
-        rows = index.table("packed", name).select("file", "length", "head").collect()
+        rows = index.table("packed", name).select("file", "length").collect()
         show(
             f"{name}: {counted(len(rows), 'file')} in {counted(rows['file'].n_unique(), 'shard')} of "
-            f"{decimal(int(rows['length'].sum()))} in all, {(rows['head'] == 0).sum():,} stored as they are"
+            f"{decimal(int(rows['length'].sum()))} in all"
         )

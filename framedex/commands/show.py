@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from framedex import terminal
-from framedex.arguments import IndexPath, LoadedDatasets, LoadedSplits, RecipeName, RecipeOptions, Roots, roots_from
+from framedex.arguments import (
+    IndexPath,
+    LoadedDatasets,
+    LoadedSplits,
+    Overwrite,
+    RecipeName,
+    RecipeOptions,
+    Roots,
+    Snapshot,
+    roots_from,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -36,6 +46,8 @@ def show(
     ] = None,
     sql: Annotated[str | None, typer.Option(metavar="QUERY", help="Show the boxes that a query selects.")] = None,
     roots: Roots = None,
+    snapshot: Snapshot = False,
+    force: Overwrite = False,
 ) -> None:
     """Draw what a recipe feeds the model, or the boxes that a query selects."""
     settings = {"--recipe": name, "--option": options, "--datasets": datasets, "--split": splits, "--seed": seed}
@@ -49,20 +61,21 @@ def show(
 
     import indexer
     import loader
+    from framedex.pictures import save_picture
     from framedex.recipes import choose_recipe
 
-    index = indexer.open(path, roots=roots_from(roots))
+    index = indexer.open(path, roots=roots_from(roots), snapshot=snapshot)
     if sql is not None:
         sheet = loader.preview_boxes(index, sql, count)
     elif state is not None:
         batches = _saved_loader(index, state, epoch)
         sheet = _samples(batches, batches.sampler.position if sample is None else sample, count, epoch)
     else:
-        recipe, datasets = choose_recipe(index, name, options or (), datasets)
+        recipe, datasets = choose_recipe(index, name, options or (), datasets, splits)
         first = sample or 0
         batches = loader.Loader(index, recipe, samples=first + count, seed=seed or 0, datasets=datasets, split=splits)
         sheet = _samples(batches, first, count, epoch)
-    _save(sheet, out)
+    save_picture(sheet, out, index, force)
     for line in sheet.info["description"].splitlines() if sample is not None else ():
         terminal.show(line)
     terminal.show(f"Wrote {out}")
@@ -74,7 +87,7 @@ def _refuse(flag: str, others: Mapping[str, object]) -> None:
 
 
 def _saved_loader(index: "Index", path: Path, epoch: int | None) -> "Loader":
-    from loader.state.replaying import read_states, restored
+    from framedex.replaying import read_states, restored
 
     (keys, state), *others = read_states(path).items()
     if any(other != state for _, other in others):
@@ -99,12 +112,3 @@ def _samples(batches: "Loader", first: int, count: int, epoch: int | None) -> "I
         return batches.preview(range(first, min(first + count, length)), epoch=epoch)
     except ValueError as error:
         raise FramedexError(f"These samples cannot be shown: {error}.") from None
-
-
-def _save(sheet: "Image", out: Path) -> None:
-    from indexer import FramedexError
-
-    try:
-        sheet.save(out)
-    except (OSError, ValueError) as error:
-        raise FramedexError(f"{out} cannot be written: {error}. Choose another --out, or a lower --count.") from None

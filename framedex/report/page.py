@@ -1,9 +1,10 @@
 """Putting the page together."""
 
 import hashlib
+import re
 from base64 import b64encode
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,10 +15,13 @@ from markupsafe import Markup
 from framedex.report.charts import Chart, dataset_charts
 from framedex.report.thumbnails import Gallery, gallery_of
 from framedex.terminal import counted, printable
-from indexer import FramedexError, Index, summary
+from indexer import Index, summary
+from indexer.outputs import replacing
 
 if TYPE_CHECKING:
     from framedex.report.sampling import Sampling
+
+_FOLDERS_OF_ABSOLUTE_PATH = re.compile(r"(?<![^\s'\"`(=:])/(?:[^/\s]+/)+")
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,10 @@ class _Dataset:
     problems: list[summary.ProblemKind]
 
 
-def write_page(path: Path, index: Index, datasets: list[str], sampling: "Sampling | None" = None) -> None:
+def write_page(path: Path, index: Index, datasets: list[str], sampling: "Sampling | None", force: bool) -> None:
     style = (files(__package__) / "templates/page.css").read_text("utf-8")
     described = [_describe(index, name) for name in datasets]
-    page = _template().render(
+    page = _template(index).render(
         index=index,
         datasets=described,
         totals={dataset.name: dataset.counts.total for dataset in described},
@@ -40,11 +44,8 @@ def write_page(path: Path, index: Index, datasets: list[str], sampling: "Samplin
         style=Markup(style),
         style_digest=hashlib.sha256(style.encode()).digest(),
     )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(page.encode())
-    except OSError as error:
-        raise FramedexError(f"{path}: it cannot be written ({error}). Free some space or give another path.") from None
+    with replacing(path, index, force) as file:
+        file.write(page.encode())
 
 
 def _describe(index: Index, name: str) -> _Dataset:
@@ -52,13 +53,12 @@ def _describe(index: Index, name: str) -> _Dataset:
     return _Dataset(name, counts, dataset_charts(index, name), gallery_of(index, name), problems)
 
 
-@cache
-def _template() -> jinja2.Template:
+def _template(index: Index) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("framedex.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_spelled_out,
+        finalize=partial(_for_sending, sorted({index.path, *index.roots.values()}, reverse=True)),
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -71,8 +71,14 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _spelled_out(value: object) -> object:
-    return value if isinstance(value, Markup) else printable(str(value), keep="\n")
+def _for_sending(folders: list[Path], value: object) -> object:
+    """Return text with its control characters spelled out, and without the absolute paths of this machine."""
+    if isinstance(value, Markup):
+        return value
+    text = str(value)
+    for folder in folders:  # These may hold spaces, which end any other path.
+        text = text.replace(str(folder), folder.name)
+    return printable(_FOLDERS_OF_ABSOLUTE_PATH.sub("", text), keep="\n")
 
 
 def _percent(share: float) -> str:

@@ -9,10 +9,11 @@ import polars as pl
 from framedex.report.charts import Chart, frame_histogram
 from framedex.report.thumbnails import spread
 from indexer import FramedexError, Index
-from loader.catalog import Funnel, NoUsableTrack
-from loader.pipeline import Pipeline
-from loader.recipes.recipe import Recipe
-from loader.selection import Choice, select
+from indexer.splits import require_known
+from loader.choose.catalog import NoUsableTrack, TrackLosses
+from loader.choose.selection import Choice
+from loader.recipe import Recipe
+from loader.running.stages import Stages
 
 _SAMPLES = 10_000
 
@@ -31,7 +32,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class _Trial:
-    pipeline: Pipeline
+    stages: Stages
     plan: pl.DataFrame
     warnings: list[str]
 
@@ -39,52 +40,46 @@ class _Trial:
 @dataclass(frozen=True)
 class _Refusal:
     reason: str
-    funnels: dict[str, Funnel]
+    losses: dict[str, TrackLosses]
 
 
 def sampling_of(index: Index, recipe: Recipe, datasets: list[str], splits: list[str] | None) -> Sampling:
-    _check_splits(index, splits)
+    require_known(index, index.datasets, splits or ())  # That is the user's mistake, and no fault of each dataset.
     trial = _attempt(index, recipe, datasets, splits)
     # Each dataset that yields nothing is tried alone, to learn whether it is at fault.
     drawn = set(trial.plan["dataset"]) if isinstance(trial, _Trial) else set()
     alone = {name: _attempt(index, recipe, [name], splits) for name in datasets if name not in drawn}
     refusals = {name: outcome for name, outcome in alone.items() if isinstance(outcome, _Refusal)}
     unusable = {name: refusal.reason for name, refusal in refusals.items()}
-    lost = [chart for refusal in refusals.values() for chart in _tracks(refusal.funnels)]
+    lost = [chart for refusal in refusals.values() for chart in _tracks(refusal.losses)]
     if not (usable := [name for name in datasets if name not in refusals]):
         return Sampling(recipe, splits, unusable, lost, charts=[], warnings=[])
     if refusals:
         trial = _attempt(index, recipe, usable, splits)
     if isinstance(trial, _Refusal):
         raise FramedexError(trial.reason)
-    tracks = _tracks(trial.pipeline.catalog.track_funnels()) + lost
+    tracks = _tracks(trial.stages.catalog.track_losses()) + lost
     charts = [chart for chart in (_mix(trial, usable), _gaps(trial.plan)) if chart.total]
     return Sampling(recipe, splits, unusable, tracks, charts, trial.warnings)
-
-
-def _check_splits(index: Index, splits: list[str] | None) -> None:
-    """A split that no dataset has is the user's mistake, and not something to report about each dataset."""
-    with warnings.catch_warnings(action="ignore"):
-        select(index, Choice(split=splits), training=False)
 
 
 def _attempt(index: Index, recipe: Recipe, datasets: list[str], splits: list[str] | None) -> _Trial | _Refusal:
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         try:
             samples = _SAMPLES if recipe.training else None
-            pipeline = Pipeline(index, recipe, Choice(datasets, splits), samples, seed=0, on_error="raise")
+            stages = Stages(index, recipe, Choice(datasets, splits), samples, seed=0)
         except NoUsableTrack as error:
-            has_tracks = any(funnel.tracks for funnel in error.funnels.values())
-            return _Refusal("None of its tracks is kept." if has_tracks else "It has no tracks.", error.funnels)
+            has_tracks = any(loss.tracks for loss in error.losses.values())
+            return _Refusal("None of its tracks is kept." if has_tracks else "It has no tracks.", error.losses)
         except (FramedexError, ValueError) as error:
             return _Refusal(str(error), {})
-    return _Trial(pipeline, _plan(pipeline), [str(warning.message) for warning in caught])
+    return _Trial(stages, _plan(stages), [str(warning.message) for warning in caught])
 
 
-def _plan(pipeline: Pipeline) -> pl.DataFrame:
+def _plan(stages: Stages) -> pl.DataFrame:
     """As `Loader.plan`, but spread over the epoch, since an evaluation goes through the datasets in order."""
-    is_short = pipeline.samples <= _SAMPLES
-    return pipeline.describe(0, np.arange(pipeline.samples) if is_short else spread(pipeline.samples, _SAMPLES))
+    is_short = stages.samples <= _SAMPLES
+    return stages.choose(0, np.arange(stages.samples) if is_short else spread(stages.samples, _SAMPLES)).describe()
 
 
 def _mix(trial: _Trial, datasets: list[str]) -> Chart:
@@ -100,9 +95,9 @@ def _gaps(plan: pl.DataFrame) -> Chart:
     return frame_histogram("Frame gaps", "Targets by their distance in frames from the first reference", gaps)
 
 
-def _tracks(funnels: dict[str, Funnel]) -> list[Chart]:
+def _tracks(losses: dict[str, TrackLosses]) -> list[Chart]:
     charts = []
-    for name, (total, removed) in funnels.items():
+    for name, (total, removed) in losses.items():
         bars = [("kept", total - sum(removed.values())), *((why, count) for why, count in removed.items() if count)]
         charts.append(Chart(f"Tracks of {name}", "Those kept, and the rest by the first rule they fail", bars, total))
     return [chart for chart in charts if chart.total]

@@ -1,4 +1,4 @@
-"""`indexer.build`."""
+"""`indexer.build`: adding datasets to an index, and refreshing or removing them."""
 
 import logging
 import shutil
@@ -10,19 +10,18 @@ from pathlib import Path
 import polars as pl
 
 from indexer.arguments import as_list
-from indexer.building.attaching import CANDIDATES, attach
-from indexer.building.reading import read_dataset
-from indexer.building.refreshing import is_up_to_date, recorded_source
-from indexer.checking.ledger import has_findings
+from indexer.building.attaching import attach, declared_attachment, is_attachment
+from indexer.building.pruning import prune_generations
+from indexer.building.refreshing import recorded_source, with_recorded
+from indexer.building.updating import Update
 from indexer.errors import FramedexError
 from indexer.index import Index
-from indexer.packing.pack import set_pack_aside
 from indexer.packing.reading import shard_folder
-from indexer.parallel import Pool, open_pool
+from indexer.parallel import open_pool
+from indexer.pool import Pool
 from indexer.readers import Located, locate
 from indexer.source import Source
-from indexer.store.generations import Draft, next_generation, prune_generations
-from indexer.store.manifest import Dataset
+from indexer.store.generations import Draft, current_generation, next_generation
 
 SourceLike = str | Path | Source | pl.DataFrame
 Request = tuple[Located, list[str]]  # a source, and the splits wanted from it
@@ -50,6 +49,7 @@ def build(
 
     A dataset whose files and options are unchanged is not read again, unless `force` is set. `remove` takes
     datasets out, and `prune` then deletes the old generations. With neither and no sources, all are refreshed.
+    Pruning spares a generation that is open somewhere, and without `force` one that has a frame's only copy.
     `ray` is the HOST:PORT of a Ray cluster to read on, in place of this machine's cores.
     """
     path, wanted, removed = Path(path), as_list(splits), as_list(remove)
@@ -58,21 +58,21 @@ def build(
     elif wanted:
         raise FramedexError("Splits choose from a source. Give the source too.")
     else:
-        recorded = Index(path).manifest  # It has to exist.
-        requests = [] if removed or prune else _recorded(recorded)
+        current_generation(path)  # It has to exist.
+        requests = [] if removed or prune else _recorded(Index(path))
 
+    datasets = [source for source, _ in requests if not is_attachment(source.format)]
     if requests or removed:
-        roots = [source.root for source, _ in requests if source.format != CANDIDATES]
-        with open_pool(workers, ray, roots) as pool, next_generation(path) as draft:
+        with open_pool(workers, ray, [source.root for source in datasets]) as pool, next_generation(path) as draft:
             _remove(draft, removed)
             has_read = _read(draft, requests, force, pool, progress)
             if not draft.datasets:
                 raise FramedexError(f"{path}: an index needs at least one dataset. To be rid of it, delete its folder.")
             draft.is_wanted = has_read or bool(removed)
     if prune:
-        _log.info("Old generations deleted: %d.", prune_generations(path))
+        prune_generations(path, force)
     index = Index(path)
-    _warn_of_unused_splits(index, [source.name for source, _ in requests if source.format != CANDIDATES], wanted)
+    _warn_of_unused_splits(index, [source.name for source in datasets], wanted)
     return index
 
 
@@ -80,20 +80,23 @@ def _requested(sources: list[SourceLike], splits: list[str]) -> list[Request]:
     located = [locate(source) for source in sources]
     if not located:
         raise FramedexError("There is nothing to index. Give at least one source.")
-    names = Counter(source.name for source in located if source.format != CANDIDATES)
+    names = Counter(source.name for source in located if not is_attachment(source.format))
     for name, count in names.items():
         if count > 1:
             raise FramedexError(f"{count} sources are named {name}. Name each one, as NAME=FORMAT:PATH.")
     if not names and (splits or any(source.lists for source in located)):
-        raise FramedexError("Candidates follow their LaSOT dataset. Give splits and lists when you build that.")
-    return [(replace(source, lists={}) if source.format == CANDIDATES else source, splits) for source in located]
+        format, title = located[0].format, declared_attachment(located[0].format).title
+        raise FramedexError(f"The {format} follow their {title} dataset. Give splits and lists when you build that.")
+    return [(replace(source, lists={}) if is_attachment(source.format) else source, splits) for source in located]
 
 
-def _recorded(datasets: dict[str, Dataset]) -> list[Request]:
+def _recorded(index: Index) -> list[Request]:
     requests = []
-    for name, dataset in datasets.items():
+    for name, dataset in index.manifest.items():
         if dataset.options.get("in_memory"):
             _log.info("%s came from a DataFrame, and stays as it is.", name)
+        elif not Path(dataset.root).exists() and shard_folder(index.generation, name).exists():
+            _log.info("%s is packed and its root is gone, so it stays as it is.", name)
         else:
             source, splits = recorded_source(name, dataset)
             requests.append((locate(source), splits))
@@ -109,32 +112,22 @@ def _remove(draft: Draft, names: list[str]) -> None:
 
 
 def _read(draft: Draft, requests: list[Request], force: bool, pool: Pool, progress: bool) -> bool:
-    """Returns whether anything was read."""
-    before, attached = dict(draft.datasets), [source for source, _ in requests if source.format == CANDIDATES]
-    has_read = bool(attached)
-    for source, splits in (request for request in requests if request[0].format != CANDIDATES):
-        old = before.get(source.name)
-        if old and not force and is_up_to_date(draft.folder, old, source, splits):
-            _log.info("%s is unchanged.", source.name)
-            continue
-        if old:
-            _warn_of_changes(draft, old, source)
-            set_pack_aside(draft, source.name)
-        draft.drop(source.name)
-        draft.datasets[source.name], has_read = read_dataset(source, splits, draft.folder, pool, progress), True
+    """Read the requested datasets into the draft, and return whether it has changed."""
+    before, attached = dict(draft.datasets), [source for source, _ in requests if is_attachment(source.format)]
+    has_changed, misses = bool(attached), Counter[Path]()
+    for source, splits in (request for request in requests if not is_attachment(request[0].format)):
+        update = Update(draft, with_recorded(source, before.get(source.name)), splits, pool, progress)
+        has_changed |= update.run(force)
+        misses.update(set(update.unmatched_lists))
+    for path, count in misses.items():  # A list may go to every source, and be meant for one.
+        if count == sum(str(path) in dataset.options["lists"].values() for dataset in draft.datasets.values()):
+            raise FramedexError(f"{path}: this list names no sequence. Write one name on each line, as in `sequences`.")
     attach(draft, attached, before)
-    return has_read
-
-
-def _warn_of_changes(draft: Draft, old: Dataset, source: Located) -> None:
-    if old.root != str(source.root):
-        _log.warning("%s now comes from %s in place of %s.", source.name, source.root, old.root)
-    if has_findings(draft.folder, source.name):
-        _log.warning("%s forgets the faults that a check recorded. Run `framedex check --update` again.", source.name)
+    return has_changed
 
 
 def _warn_of_unused_splits(index: Index, datasets: list[str], wanted: list[str]) -> None:
-    """A misspelt name beside a right one would otherwise leave data out in silence."""
+    """Warn of each wanted split that matches nothing. A misspelt name would otherwise leave data out in silence."""
     if not wanted:
         return
     named = pl.concat(

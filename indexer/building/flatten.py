@@ -1,4 +1,4 @@
-"""Sequences in, table rows out. The meaning of `valid`, `present` and `visible` lives here."""
+"""Turning a reader's sequences into table rows. This defines `valid`, `present` and `visible`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,31 +6,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from indexer.errors import Problem
+from indexer.errors import FramedexError, Problem
 from indexer.records import PER_BOX, Sequence
 from indexer.schema import ARRAYS, TABLES, Slot
 
 
-def table(name: str, dataset: str, columns: dict[str, Any]) -> pa.Table:
-    """Rows of one of the index's tables. Columns that are left out are null."""
+def _table(schema: pa.Schema, dataset: str, columns: dict[str, Any]) -> pa.Table:
+    """Return the columns as rows of a table. Those that are left out are null."""
     rows = len(columns["sequence"])
     columns = {"dataset": pa.repeat(dataset, rows), **columns}
-    arrays = [columns.get(field.name, pa.nulls(rows, field.type)) for field in TABLES[name]]
-    return pa.table(arrays, schema=TABLES[name])
+    return pa.table([columns.get(field.name, pa.nulls(rows, field.type)) for field in schema], schema=schema)
 
 
 def record_table(name: str, dataset: str, records: Iterable[Any]) -> pa.Table:
-    """The same from dataclass instances."""
+    """Return dataclass instances as rows of a core table."""
     return pa.Table.from_pylist([{"dataset": dataset, **vars(record)} for record in records], TABLES[name])
 
 
 def overlaps_image(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """(n,) for boxes (n, 4) and their images' sizes (n, 2), as width and height with 0 where unknown."""
+    """Return whether each of the boxes (n, 4) overlaps its image.
+
+    `sizes` (n, 2) is width and height, with 0 where unknown.
+    """
     return ((boxes[:, 2:] > 0) & ((boxes[:, :2] < sizes) | (sizes == 0))).all(axis=1)
 
 
 class Flattened:
-    """Many sequences as whole columns, so that a million stills cost no more than a few long videos."""
+    """The columns of many sequences at once, so that a million stills cost no more than a few long videos."""
 
     def __init__(self, dataset: str, sequences: list[Sequence]) -> None:
         self._dataset, self._sequences = dataset, sequences
@@ -75,7 +77,8 @@ class Flattened:
         frame_row = _starts(self._frame_counts)[self._box_sequence] + self._frame
         self._in_image = overlaps_image(self._boxes, self._sizes[frame_row])
 
-    def tables(self) -> dict[str, pa.Table]:
+    def tables(self, schemas: dict[str, pa.Schema]) -> dict[str, pa.Table]:
+        """Return the rows of each table. `schemas` has the tables that the reader may add rows to."""
         columns = {
             "sequences": self._sequence_columns(),
             "frames": self._frame_columns(),
@@ -87,9 +90,16 @@ class Flattened:
                 "split": [name for sequence in self._sequences for name in sequence.lists],
             },
         }
-        parts = {name: [table(name, self._dataset, values)] for name, values in columns.items()}
+        parts = {name: [_table(TABLES[name], self._dataset, values)] for name, values in columns.items()}
         for name in {name for sequence in self._sequences for name in sequence.rows}:
-            parts.setdefault(name, []).append(self._further_rows(name))
+            if name not in schemas:
+                remedy = "Declare it in the reader's FACTS."
+                raise FramedexError(f"The reader of {self._dataset} gives rows to an unknown table {name!r}. {remedy}")
+            try:
+                parts.setdefault(name, []).append(self._further_rows(name, schemas[name]))
+            except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+                fault = f"The reader of {self._dataset} gives rows that do not fit the table {name} ({error})."
+                raise FramedexError(f"{fault} Give each declared column a list of its type.") from error
         return {name: pa.concat_tables(tables) for name, tables in parts.items()}
 
     def slots(self) -> pa.Table:
@@ -113,11 +123,11 @@ class Flattened:
         return pa.table([flags, pa.FixedSizeListArray.from_arrays(boxes.ravel(), 4), ratios], ARRAYS["slots"])
 
     def mask_slots(self) -> np.ndarray:
-        """The slot of each row of `masks`."""
+        """Return the slot of each row of `masks`."""
         return self._slot[self._masked]
 
     def problems(self) -> Iterable[Problem]:
-        """The faults that look the same in every format."""
+        """Return the faults that look the same in every format."""
         for owner, first, count in _groups(self._frame_sequence, ~self._exists):
             sequence = self._sequences[owner]
             path = sequence.frames.paths[first - np.searchsorted(self._frame_sequence, owner)]
@@ -196,14 +206,23 @@ class Flattened:
             **{name: [getattr(mask, name) for mask in self._masks.values()] for name in ("width", "height", "counts")},
         }
 
-    def _further_rows(self, name: str) -> pa.Table:
-        givers = [(sequence.name, sequence.rows[name]) for sequence in self._sequences if name in sequence.rows]
-        columns: dict[str, list[Any]] = {column: [] for column in TABLES[name].names[1:]}
-        for sequence, given in givers:
-            count = len(next(iter(given.values())))
+    def _further_rows(self, name: str, schema: pa.Schema) -> pa.Table:
+        """Return what the sequences' `rows` hold for one table."""
+        names: list[str] = []
+        columns: dict[str, list[Any]] = {column: [] for column in schema.names[2:]}
+        for sequence in self._sequences:
+            given = sequence.rows.get(name, {})
+            if unknown := given.keys() - columns.keys():
+                raise ValueError(f"{sequence.name} has an undeclared column {min(unknown)!r}")
+            count, *others = set(map(len, given.values())) or {0}
+            if others:
+                raise ValueError(f"the columns of {sequence.name} differ in length")
+            if any(frame is not None and not 0 <= frame < len(sequence.frames) for frame in given.get("frame", ())):
+                raise ValueError(f"a frame lies outside the {len(sequence.frames)} frames of {sequence.name}")
+            names += [sequence.name] * count
             for column, values in columns.items():
-                values.extend([sequence] * count if column == "sequence" else given.get(column, [None] * count))
-        return table(name, self._dataset, columns)
+                values.extend(given.get(column, [None] * count))
+        return _table(schema, self._dataset, {"sequence": names, **columns})
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:
@@ -225,7 +244,7 @@ def _spread(values: list[Any], counts: np.ndarray, default: float, dtype: type, 
 
 
 def _groups(owners: np.ndarray, chosen: np.ndarray) -> Iterable[tuple[int, int, int]]:
-    """(owner, first chosen row, number of chosen rows) for each owner that has any."""
+    """Yield (owner, first chosen row, number of chosen rows) for each owner that has any."""
     rows = np.flatnonzero(chosen)
     found, first, counts = np.unique(owners[rows], return_index=True, return_counts=True)
     return zip(found.tolist(), rows[first].tolist(), counts.tolist(), strict=True)

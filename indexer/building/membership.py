@@ -1,40 +1,64 @@
 """Which split and lists each sequence belongs to, and whether the build was asked for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files
+from indexer.parsing.lists import match_names
+from indexer.parsing.split_names import strictest
 from indexer.parsing.text import read_names
-
-# A sequence that two lists name takes the first of these, so that test data is never trained on.
-STANDARD_SPLITS = ("test", "val", "train")
 
 
 @dataclass(frozen=True)
 class Membership:
-    """`user_lists` holds each list's sequences. An empty `wanted` means everything."""
+    """Decides each sequence's split and lists, and whether the build wants it.
+
+    `user_lists` holds each list's sequences. An empty `wanted` means everything.
+    """
 
     user_lists: Mapping[str, frozenset[str]]
     wanted: frozenset[str]
+    published_split: Callable[[str], str | None]
 
     def of(self, sequence: str, split: str | None, lists: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-        """The split and lists once the user's are added. A user's train, val or test list sets the split."""
-        added = [name for name, members in self.user_lists.items() if sequence in members]
-        listed = next((name for name in STANDARD_SPLITS if name in added), None)
-        return "test" if split == "test" else listed or split, tuple(dict.fromkeys((*lists, *added)))
+        """Return a sequence's split and lists, with the user's added.
+
+        A user's train, val or test list sets the split.
+        """
+        split = self.listed_split(sequence, split) or self.published_split(sequence)
+        return split, tuple(dict.fromkeys((*lists, *self._lists_of(sequence))))
+
+    def listed_split(self, sequence: str, split: str | None) -> str | None:
+        return "test" if split == "test" else strictest(self._lists_of(sequence)) or split
 
     def wants(self, split: str | None, lists: tuple[str, ...]) -> bool:
         return not self.wanted or not self.wanted.isdisjoint((split, *lists))
+
+    def _lists_of(self, sequence: str) -> list[str]:
+        return [name for name, members in self.user_lists.items() if sequence in members]
+
+
+@dataclass(frozen=True)
+class UserList:
+    """A file of sequences, with its entries as they are written."""
+
+    path: Path
+    entries: frozenset[str]
+
+    def among(self, sequences: Iterable[str]) -> tuple[frozenset[str], list[str]]:
+        """Return the sequences that it names, and its entries that name none."""
+        matched, absent = match_names(sorted(self.entries), sequences, str(self.path))
+        return frozenset(matched), absent
 
 
 def read_user_list(
     path: Path, numbered: Callable[[], list[str]] | None = None, files: Files | None = None
 ) -> frozenset[str]:
-    """A file of sequence names, or of 0-based positions in `numbered()` where the format has such an order."""
+    """Read a file of sequence names, or of 0-based positions in `numbered()` where the format has such an order."""
     try:
-        entries = read_names((files or Files(path.parent)).beyond(), str(path.resolve()).lstrip("/"))
+        entries = read_names((files or Files(path.parent)).whole_file_system(), str(path.resolve()).lstrip("/"))
     except UnreadableFile as error:
         raise FramedexError(f"{path}: {error.reason}") from None
     if numbered is None or not all(entry.isdecimal() and len(entry) < 10 for entry in entries):

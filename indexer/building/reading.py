@@ -1,8 +1,9 @@
 """Reading one dataset: its reader's jobs run in parallel, and their rows stream into a draft."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,18 +12,22 @@ import numpy as np
 import pyarrow as pa
 
 from indexer.building.flatten import Flattened, record_table
-from indexer.building.membership import Membership, read_user_list
+from indexer.building.membership import Membership, UserList, read_user_list
 from indexer.building.refreshing import recorded_options
 from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files, Input
-from indexer.parallel import Pool
+from indexer.packing.sole_copies import SoleCopies
+from indexer.pool import Pool
 from indexer.progress import progress_bar
-from indexer.readers import Located, root_advice
+from indexer.readers import Located, facts_of, root_advice, written_tables
 from indexer.records import Job, Part, Sequence
+from indexer.store.digests import write_digests
 from indexer.store.manifest import Dataset
-from indexer.store.writer import DatasetWriter, content_digest
+from indexer.store.writer import DatasetWriter
 
 _JOBS_PER_TASK = 16
+
+_log = logging.getLogger("framedex")
 
 
 @dataclass
@@ -31,50 +36,138 @@ class _Rows:
     slots: pa.Table
     mask_slots: np.ndarray
     splits: set[str]  # and lists, of all that was read, wanted or not
+    names: list[str]  # likewise
 
 
-def read_dataset(source: Located, splits: list[str], generation: Path, pool: Pool, progress: bool) -> Dataset:
-    files = Files(source.root)
-    membership = _membership(source, files, splits)
+@dataclass(frozen=True)
+class Reading:
+    """A dataset that has been written. `sequences` are those that its source has, wanted or not.
+
+    `unmatched_lists` are the user's lists that name none of them.
+    """
+
+    dataset: Dataset
+    sequences: set[str]
+    unmatched_lists: list[Path]
+
+
+def read_dataset(
+    source: Located,
+    splits: list[str],
+    generation: Path,
+    packed: SoleCopies | None,
+    former: dict[str, dict[str, str]],
+    pool: Pool,
+    progress: bool,
+) -> Reading:
+    """Run a source's reader and write its tables into `generation`.
+
+    `former` is kept with the new digests; see `Digests`.
+    """
+    files = Files(source.root, packed=packed)
+    lists = _user_lists(source, files)
+    as_written = {name: each.entries for name, each in lists.items()}
+    membership = Membership(as_written, frozenset(splits), facts_of(source.format).published_split)
     found = _scan(source, files, membership)
+    names = {job.sequence for job in found if isinstance(job, Job) and job.sequence is not None}
+
+    # Where a job reads several sequences, only reading tells which of them a loosely written entry names.
+    members = {name: each.entries | each.among(names)[0] for name, each in lists.items()}
+    while True:
+        membership = replace(membership, user_lists=members)
+        with DatasetWriter(generation, source.name, written_tables(source.format)) as writer:
+            tally = _write_jobs(source, files, found, membership, writer, pool, progress)
+            matches = {name: each.among(names | tally.seen) for name, each in lists.items()}
+            if all(matched <= members[name] for name, (matched, _) in matches.items()):
+                if not tally.sequences:
+                    raise FramedexError(_why_nothing(source, found, splits, tally))
+                _report_splits(source, files, found, membership, tally)
+                _report_absent(files, {} if splits else {name: absent for name, (_, absent) in matches.items()})
+                tally.add(records := _records(source.name, [files]))
+                writer.add(records)
+                break
+        members = {name: members[name] | matched for name, (matched, _) in matches.items()}
+
+    fingerprint, digest = tally.fingerprint.hexdigest()[:32], write_digests(generation, source.name, former)
+    options = recorded_options(source, splits)
+    dataset = Dataset(source.format, str(source.root), options, fingerprint, digest, version("framedex"))
+    skipped = [each for each in found if isinstance(each, Part) or not _is_wanted(each, membership)]
+    if any(isinstance(each, Part) for each in skipped):  # It may hold the sequences that a list names.
+        matches = {}
+    unmatched = [lists[name].path for name, (matched, _) in matches.items() if not matched]
+    return Reading(
+        dataset, tally.seen | {job.sequence for job in skipped if isinstance(job, Job) and job.sequence}, unmatched
+    )
+
+
+def _user_lists(source: Located, files: Files) -> dict[str, UserList]:
+    order = getattr(source.reader, "numbered_sequences", None)
+    numbered, lists = partial(order, files) if order else None, {}
+    for name, path in source.lists.items():
+        if path is None or not path.exists():
+            remedy = f"Give its file as --list {name}=FILE, or clear a recorded list with --list {name}="
+            raise FramedexError(f"{path}: the file is missing. {remedy}")
+        lists[name] = UserList(path, read_user_list(path, numbered, files))
+    return lists
+
+
+def _write_jobs(
+    source: Located,
+    files: Files,
+    found: list[Job | Part],
+    membership: Membership,
+    writer: DatasetWriter,
+    pool: Pool,
+    progress: bool,
+) -> "_Tally":
     jobs = [job for job in found if isinstance(job, Job) and _is_wanted(job, membership)]
     per_task = min(max(len(jobs) // (4 * pool.size), 1), _JOBS_PER_TASK)
     tasks = [jobs[start : start + per_task] for start in range(0, len(jobs), per_task)]
-    results = pool.map(partial(_run, source.name, source.root, membership), tasks)
-
+    results = pool.map(
+        partial(_run, source.name, written_tables(source.format), source.root, files.packed, membership), tasks
+    )
     tally = _Tally(files)
-    with (
-        DatasetWriter(generation, source.name) as writer,
-        progress_bar(source.name, len(jobs), progress) as advance,
-    ):
+    with progress_bar(source.name, len(jobs), progress) as advance:
         for rows, task in zip(results, tasks, strict=True):
             tally.add(rows.tables)
             tally.splits |= rows.splits
+            tally.seen.update(rows.names)
             writer.add(rows.tables)
             writer.add_arrays(rows.tables, rows.slots, rows.mask_slots)
             advance(len(task))
-        if not tally.sequences:
-            raise FramedexError(_why_nothing(source, found, splits, tally))
-        tally.report_splits(membership, has_split_lists=getattr(source.reader, "HAS_SPLITS", False))
-        records = _records(source.name, [files])
-        tally.add(records)
-        writer.add(records)
-    fingerprint, digest = tally.fingerprint.hexdigest()[:32], content_digest(generation, source.name)
-    options = recorded_options(source, splits)
-    return Dataset(source.format, str(source.root), options, fingerprint, digest, version("framedex"))
+    return tally
 
 
-def _membership(source: Located, files: Files, splits: list[str]) -> Membership:
-    order = getattr(source.reader, "numbered_sequences", None)
-    numbered = partial(order, files) if order else None
-    return Membership(
-        {name: read_user_list(path, numbered, files) for name, path in source.lists.items()}, frozenset(splits)
+def _report_splits(
+    source: Located, files: Files, found: list[Job | Part], membership: Membership, tally: "_Tally"
+) -> None:
+    if facts_of(source.format).has_split_lists and tally.without_split == len(tally.sequences):
+        message = "no split list was found, so nothing is held out; add one with --list test=FILE"
+        files.report("no_split_lists", message, None, severity="warning")
+    unlisted = (
+        job.sequence
+        for job in found
+        if isinstance(job, Job) and job.sequence and not membership.listed_split(job.sequence, job.split)
     )
+    if published := [name for name in unlisted if membership.published_split(name)]:
+        cause = "no list names them, and the dataset's authors hold them out"
+        message = f"{len(published):,} sequences, such as {published[0]}, are test: {cause}; a list would decide"
+        files.report("published_split", message, None, severity="warning")
+
+
+def _report_absent(files: Files, absent_by_list: dict[str, list[str]]) -> None:
+    for name, absent in absent_by_list.items():
+        if absent:
+            message = f"the list {name} names {len(absent)} sequences that were not read, such as {absent[0]}"
+            files.report("missing_sequence", message, None, severity="warning")
+            _log.info("In %s, %s.", files.root, message)
 
 
 def _scan(source: Located, files: Files, membership: Membership) -> list[Job | Part]:
     try:
-        found = [job for each in source.reader.scan(files, **source.options) for job in _opened(each, membership)]
+        found = [
+            job for each in source.reader.scan(files, **source.options) for job in _jobs_if_wanted(each, membership)
+        ]
     except UnreadableFile as error:
         raise FramedexError(f"{source.root}/{error}") from None
     jobs: list[Job | Part] = []
@@ -91,8 +184,8 @@ def _scan(source: Located, files: Files, membership: Membership) -> list[Job | P
     return jobs
 
 
-def _opened(found: Job | Part, membership: Membership) -> list[Job | Part]:
-    """A part's jobs, unless nothing in it can be wanted. A user's list may name sequences of any part."""
+def _jobs_if_wanted(found: Job | Part, membership: Membership) -> list[Job | Part]:
+    """Return a part's jobs, unless nothing in it can be wanted. A user's list may name sequences of any part."""
     if isinstance(found, Part) and membership.wants(found.split, (*found.lists, *membership.user_lists)):
         return list(found.jobs())
     return [found]
@@ -102,13 +195,21 @@ def _is_wanted(job: Job, membership: Membership) -> bool:
     return job.sequence is None or membership.wants(*membership.of(job.sequence, job.split, job.lists))
 
 
-def _run(dataset: str, root: Path, membership: Membership, jobs: list[Job]) -> _Rows:
-    visits = [Files(root, job.sequence) for job in jobs]
+def _run(
+    dataset: str,
+    schemas: dict[str, pa.Schema],
+    root: Path,
+    packed: SoleCopies | None,
+    membership: Membership,
+    jobs: list[Job],
+) -> _Rows:
+    visits = [Files(root, job.sequence, packed) for job in jobs]
     sequences = [found for job, files in zip(jobs, visits, strict=True) for found in _read(job, files, membership)]
     splits = {name for each in sequences for name in (each.split, *each.lists) if name}
+    names = [each.name for each in sequences]
     flat = Flattened(dataset, [each for each in sequences if membership.wants(each.split, each.lists)])
     visits[-1].problems += flat.problems()
-    return _Rows(flat.tables() | _records(dataset, visits), flat.slots(), flat.mask_slots(), splits)
+    return _Rows(flat.tables(schemas) | _records(dataset, visits), flat.slots(), flat.mask_slots(), splits, names)
 
 
 def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
@@ -144,7 +245,8 @@ class _Tally:
 
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._without_split = 0
+        self.without_split = 0
+        self.seen: set[str] = set()  # the sequences that were read, wanted or not
         self.sequences: set[str] = set()
         self.splits: set[str] = set()
         self.fingerprint = hashlib.sha256()
@@ -157,20 +259,11 @@ class _Tally:
             self.first_problem = Problem(**tables["problems"].drop_columns("dataset")[:1].to_pylist()[0])
         if "sequences" not in tables:
             return
-        self._without_split += tables["sequences"]["split"].null_count
+        self.without_split += tables["sequences"]["split"].null_count
         for name in tables["sequences"]["sequence"].to_pylist():
             if name in self.sequences:
                 raise FramedexError(f"{self._files.root}: two sequences are named {name!r}. Rename one.")
             self.sequences.add(name)
-
-    def report_splits(self, membership: Membership, has_split_lists: bool) -> None:
-        if has_split_lists and self._without_split == len(self.sequences):
-            message = "no split list was found, so test videos may be trained on; add one with --list test=FILE"
-            self._files.report("no_split_lists", message, None, severity="warning")
-        for name, members in membership.user_lists.items():
-            if not membership.wanted and (absent := sorted(members - self.sequences)):
-                message = f"the list {name} names {len(absent)} sequences that were not read, such as {absent[0]}"
-                self._files.report("missing_sequence", message, None, severity="warning")
 
 
 def _why_nothing(source: Located, jobs: list[Job | Part], splits: list[str], tally: _Tally) -> str:

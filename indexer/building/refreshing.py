@@ -1,22 +1,31 @@
-"""Deciding whether a dataset has to be read again."""
+"""How a dataset was built, and whether it has to be read again."""
 
+import logging
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
+import polars as pl
 
+from indexer.building.attaching import LOST
 from indexer.building.freshness import changed_inputs
 from indexer.errors import FramedexError
+from indexer.packing.sole_copies import SoleCopies
 from indexer.readers import Located
 from indexer.schema import ARRAYS
 from indexer.source import Source
+from indexer.store.digests import file_digest
 from indexer.store.manifest import Dataset
 from indexer.store.mapped import MappedTable
-from indexer.store.writer import array_path, content_digest, table_path
+from indexer.store.writer import array_path
+from indexer.tables import Tables
 
 # Their causes, such as permissions, can go away without any file changing.
-_PASSING_PROBLEMS = {"unreadable_file", "unreadable_sequence", "lost_candidates"}
+_PASSING_PROBLEMS = {"unreadable_file", "unreadable_sequence"}
+_NOT_INHERITED = ("lists", "splits", "file", "in_memory")  # These say what the source is, and come with it.
+
+_log = logging.getLogger("framedex")
 
 
 def recorded_options(source: Located, splits: list[str]) -> dict[str, Any]:
@@ -24,29 +33,50 @@ def recorded_options(source: Located, splits: list[str]) -> dict[str, Any]:
 
 
 def recorded_source(name: str, dataset: Dataset) -> tuple[Source, list[str]]:
-    """The source and the splits that the dataset was built from."""
+    """Return the source and the splits that the dataset was built from."""
     options = dict(dataset.options)
     lists, splits = options.pop("lists"), options.pop("splits")
     return Source(dataset.root, dataset.format, name=name, lists=lists, options=options), splits
 
 
-def is_up_to_date(generation: Path, old: Dataset, source: Located, splits: list[str]) -> bool:
+def with_recorded(source: Located, old: Dataset | None) -> Located:
+    """Return the source with the lists and options that the dataset had, unless it replaces or clears them."""
+    lists: dict[str, Path | None] = {}
+    options: dict[str, Any] = {}
+    if old:
+        lists = {name: _moved(Path(path), Path(old.root), source.root) for name, path in old.options["lists"].items()}
+        if old.format == source.format:
+            options = {key: value for key, value in old.options.items() if key not in _NOT_INHERITED}
+    if kept := [*(lists.keys() - source.lists.keys()), *(options.keys() - source.options.keys())]:
+        _log.info("%s keeps its recorded lists and options: %s.", source.name, ", ".join(sorted(kept)))
+    return replace(
+        source,
+        lists={name: path for name, path in (lists | source.lists).items() if path is not None},
+        options={key: value for key, value in (options | source.options).items() if value is not None},
+    )
+
+
+def _moved(file: Path, old_root: Path, root: Path) -> Path:
+    """Return where a list file is now. One that lay in the dataset's folder has moved with it."""
+    moved = root / file.relative_to(old_root) if file.is_relative_to(old_root) else file
+    return moved if moved.exists() else file
+
+
+def is_up_to_date(index: Tables, source: Located, splits: list[str], packed: SoleCopies | None) -> bool:
+    name, old = source.name, index.manifest[source.name]
     asked = source.format, str(source.root), recorded_options(source, splits), version("framedex")
     if old.options.get("in_memory") or asked != (old.format, old.root, old.options, old.built_with):
         return False
     try:
-        for array in ARRAYS:
-            MappedTable([array_path(generation, array, source.name)])
-        pq.read_metadata(table_path(generation, "packed", source.name))  # No digest covers it.
-        if not all(_is_an_input(generation, source.name, file) for file in old.attachments.values()):
-            return False
-        kinds = pq.read_table(table_path(generation, "problems", source.name), columns=["kind"])["kind"].unique()
-        is_whole = content_digest(generation, source.name) == old.digest
-        is_settled = _PASSING_PROBLEMS.isdisjoint(kinds.to_pylist())
-        return is_whole and is_settled and not changed_inputs(generation, source.name, source.root)
-    except (OSError, ValueError, FramedexError):  # The index's own files are damaged, and reading mends that.
+        MappedTable([array_path(index.generation, array, name) for array in ARRAYS])
+        index.table("packed", name).select(pl.len()).collect()  # No digest covers it.
+        watched = index.table("inputs", name).filter(pl.col("path").is_in(list(old.attachments.values())))
+        kinds = index.table("problems", name).select(pl.col("kind").unique()).collect()["kind"]
+        return (
+            len(watched.unique("path").collect()) == len(old.attachments)
+            and not any(kind in _PASSING_PROBLEMS or kind.startswith(LOST) for kind in kinds)
+            and file_digest(index.generation, name) == index.digests(name).files
+            and not changed_inputs(index, name, packed)
+        )
+    except (OSError, ValueError, FramedexError, pl.exceptions.PolarsError):  # Reading mends the index's own files.
         return False
-
-
-def _is_an_input(generation: Path, dataset: str, file: str) -> bool:
-    return file in pq.read_table(table_path(generation, "inputs", dataset), columns=["path"])["path"].to_pylist()

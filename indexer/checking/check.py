@@ -1,4 +1,4 @@
-"""`indexer.check`."""
+"""`indexer.check`: comparing an index with the files on disk."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -9,16 +9,21 @@ import polars as pl
 from indexer.arguments import as_index, as_list
 from indexer.building.flatten import record_table
 from indexer.building.freshness import changed_inputs
-from indexer.checking.ledger import added_earlier, rows_of_the_build
+from indexer.checking.added_rows import added_earlier, rows_from_build
+from indexer.checking.dataset_check import DatasetCheck
 from indexer.checking.overlap import overlaps_across, overlaps_within
 from indexer.checking.recording import record
-from indexer.checking.survey import Survey
 from indexer.checking.tracks import unusable_tracks
 from indexer.errors import Problem
-from indexer.index import Index
+from indexer.image_changes import ImageChanges
+from indexer.index import Index, reopened
+from indexer.packing.reading import lookup_path, shard_folder
+from indexer.packing.shards import read_listings
+from indexer.packing.sole_copies import SoleCopies, without_originals
 from indexer.parallel import open_pool
-from indexer.roots import reopened, require_roots
+from indexer.roots import is_lost, require_roots
 from indexer.schema import ARRAYS, TABLES
+from indexer.splits import overlaps
 from indexer.store.generations import next_generation
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
@@ -47,35 +52,52 @@ def check(
         index = reopened(index) if draft else index
         names = as_list(datasets) or index.datasets
         _require_own_files(index, names)
-        require_roots(index, names)
-        pool = stack.enter_context(open_pool(workers, ray, [index.roots[name] for name in names]))
+        loose = [name for name in names if not lookup_path(index.generation, name).exists()]
+        require_roots(index, loose)
+        folders = [index.roots[name] for name in names if not is_lost(index, name)] + [index.generation] * (
+            loose != names
+        )
+        pool, shared_footage = stack.enter_context(open_pool(workers, ray, folders)), overlaps(index, names)
         for name in names:
-            findings = Survey(index, name, decode).run(pool, progress)
+            earlier = added_earlier(index.generation, "problems", name)
+            findings = DatasetCheck(index, name, earlier, decode=decode).run(pool, progress)
+            changes = ImageChanges(index, name, pool, thorough=decode)
             others = (
                 *_stale(index, name),
                 *overlaps_within(index, name),
-                *overlaps_across(index, name, [other for other in names if other != name]),
+                *overlaps_across(shared_footage, name),
                 *unusable_tracks(index, name, findings),
             )
             found.append(pl.concat([findings.problems, pl.DataFrame(record_table("problems", name, others))]))
             if draft:
                 record(draft, index, name, findings, found[-1])
+                changes.record(draft)
+            found.append(pl.DataFrame(record_table("problems", name, _outdated(changes))))
     return pl.concat(found).sort(TABLES["problems"].names, nulls_last=True)
 
 
 def _require_own_files(index: Index, datasets: list[str]) -> None:
-    """Each call raises for a missing or damaged file of the index."""
+    """Raise if a table or an array of these datasets is missing or damaged."""
     for name in datasets:
-        for table in TABLES:
+        for table in index.table_names():
             index.table(table, name)
         MappedTable([array_path(index.generation, array, name) for array in ARRAYS])
 
 
 def _stale(index: Index, dataset: str) -> Iterator[Problem]:
-    changed = set(changed_inputs(index.generation, dataset, index.roots[dataset]))
+    root = index.roots[dataset]
+    if is_lost(index, dataset):  # Only its pack is left.
+        return iter(())
+    sole_copies = without_originals(root, read_listings(shard_folder(index.generation, dataset)))
+    changed = set(changed_inputs(index, dataset, SoleCopies.of(index.generation, dataset, root, sole_copies)))
     # A bad image that an earlier check noted, and that has since been mended, is no changed annotation.
     if noted := changed.intersection(added_earlier(index.generation, "inputs", dataset)["path"]):
-        read = rows_of_the_build(index.generation, "inputs", dataset).filter(pl.col("path").is_in(list(noted)))
+        read = rows_from_build(index.generation, "inputs", dataset).filter(pl.col("path").is_in(list(noted)))
         changed -= noted.difference(read.collect()["path"])
     message = f"it has changed since the build, so {dataset} is stale; refresh it with `framedex build`"
     return (Problem(None, path or ".", None, "stale", "error", message) for path in changed)
+
+
+def _outdated(changes: ImageChanges) -> Iterator[Problem]:
+    message = "it has changed since it was packed or mined; `framedex build` takes its old pixels out of use"
+    return (Problem(None, path, None, "stale", "error", message) for path in changes.changed)

@@ -1,10 +1,10 @@
-"""Looking at one file that the tables name."""
+"""Checking one file: that it is there, and for an image, its size and orientation."""
 
 from contextlib import suppress
 
 from indexer.errors import UnreadableFile
-from indexer.media.disk import read_file, read_image, read_zip_head
 from indexer.media.pictures import Picture
+from indexer.media.storage import Location, Storage
 
 Pair = tuple[int, int]
 
@@ -13,24 +13,39 @@ _EXIF_SIGNS = (b"Exif\0", b"eXIf", b"EXIF")
 _TIFF_STARTS = (b"II", b"MM")
 
 
-def require_content(path: str) -> None:
-    """For a file that is no image."""
-    if not read_file(path, limit=1, span=(0, 1)):
-        raise UnreadableFile(path, "damaged_file", "the file is empty; fetch it again")
+def require_content(storage: Storage, location: Location) -> None:
+    """Raise unless a file that is no image has some content, or is gone but packed."""
+    try:
+        if not storage.read_original_head(location, 1):
+            raise UnreadableFile(location.path, "damaged_file", "the file is empty; fetch it again")
+    except UnreadableFile as error:
+        _fall_back_to_pack(error, storage, location)
 
 
-def probe_image(path: str, zip_span: Pair | None, stated_size: Pair, decode: bool) -> tuple[Pair, int]:
-    """The width and height that the loader will see, and the EXIF orientation."""
+def probe_image(storage: Storage, location: Location, stated_size: Pair, decode: bool) -> tuple[Pair, int]:
+    """Return the width and height that the loader will see, and the EXIF orientation.
+
+    It looks at the original, or at the packed copy if that is gone. Only the head is read, unless `decode`.
+    """
+    path = storage.absolute(location.path)
     for length in () if decode else _HEAD_BYTES:
         with suppress(UnreadableFile):  # The head may be too short. If not, the whole file names the fault.
-            head = (
-                read_zip_head(path, zip_span, length) if zip_span else read_file(path, limit=length, span=(0, length))
-            )
-            return _describe(Picture(head, path, stated_size))
-    picture = Picture(read_image(path, zip_span), path, stated_size)
+            return _describe(Picture(storage.read_original_head(location, length), path, stated_size))
+    try:
+        data = storage.read_original(location)
+    except UnreadableFile as error:
+        data = _fall_back_to_pack(error, storage, location)
+    picture = Picture(data, path, stated_size)
     if decode:
         picture.decode()
     return _describe(picture)
+
+
+def _fall_back_to_pack(error: UnreadableFile, storage: Storage, location: Location) -> bytes:
+    """Return the packed copy if the error is only that the original is missing. Otherwise raise the error."""
+    if error.kind != "missing_file" or (data := storage.read_packed(location)) is None:
+        raise error
+    return data
 
 
 def _describe(picture: Picture) -> tuple[Pair, int]:

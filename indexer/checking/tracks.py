@@ -7,18 +7,18 @@ import polars as pl
 import pyarrow as pa
 
 from indexer.building.flatten import overlaps_image
-from indexer.checking.survey import Findings, first_rows
+from indexer.checking.dataset_check import Findings, first_rows
 from indexer.errors import Problem
-from indexer.index import Index
 from indexer.schema import Slot
 from indexer.store.writer import array_path
+from indexer.tables import Tables
 
 _USABLE = np.uint8(Slot.PRESENT | Slot.ON_DISK | Slot.IN_IMAGE)
 _FROM_THE_FILE = np.uint8(Slot.ON_DISK | Slot.IN_IMAGE)
 
 
-def revised_slots(index: Index, dataset: str, findings: Findings) -> Iterator[tuple[pa.Table, np.ndarray]]:
-    """The slots in pieces, with flags that agree with the findings, and each slot's row in `tracks`."""
+def revised_slots(index: Tables, dataset: str, findings: Findings) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    """Yield the slots in pieces, with flags that agree with the findings, and each slot's row in `tracks`."""
     tracks = index.table("tracks", dataset).select("sequence", "first_frame", "last_frame").collect()
     tracks = tracks.join(first_rows(index, dataset), on="sequence", how="left", maintain_order="left")
     spans = (tracks["last_frame"] - tracks["first_frame"] + 1).to_numpy().astype(np.int64)
@@ -40,8 +40,8 @@ def _flags(slots: pa.RecordBatch, findings: Findings, frame_rows: np.ndarray) ->
     return kept | findings.is_usable[frame_rows] * np.uint8(Slot.ON_DISK) | in_image * np.uint8(Slot.IN_IMAGE)
 
 
-def unusable_tracks(index: Index, dataset: str, findings: Findings) -> Iterator[Problem]:
-    """Those without one box that is present, inside its image and on a usable frame. One row per sequence."""
+def unusable_tracks(index: Tables, dataset: str, findings: Findings) -> Iterator[Problem]:
+    """Yield a problem for each sequence in which a track has no present box inside the image of a usable frame."""
     tracks = index.table("tracks", dataset).select("sequence", "track").collect()
     is_usable = np.zeros(len(tracks), bool)
     for slots, owners in revised_slots(index, dataset, findings):

@@ -10,7 +10,8 @@ from indexer.errors import FramedexError, UnreadableFile
 from indexer.exports.tensorflow_formats import Feature
 from indexer.media.frame_store import FrameStore
 from indexer.media.pictures import Picture, open_image
-from indexer.parsing.cityscapes import FIRST_INSTANCE, class_of, decode_16_bit, depth_of
+from indexer.parsing.cityscapes import FIRST_INSTANCE, class_of
+from indexer.parsing.geometry import decode_16_bit, depth_of
 from indexer.parsing.masks import measure
 
 Frame = dict[str, Any]  # A row of `annotated_frames`, with `source_id` and the `first_row` of its sequence's frames.

@@ -33,7 +33,8 @@ class Records:
         names = index.tracks.filter(pl.col("dataset").is_in(datasets)).select(category.unique().sort()).collect()
         self.categories = {name: id for id, name in enumerate(names["category"], 1)}
         self._category_id = category.replace_strict(self.categories, default=None, return_dtype=pl.Int64)
-        self._name = pl.format("{}/{}", "dataset", "sequence") if len(datasets) > 1 else pl.col("sequence")
+        name = pl.col("sequence").str.strip_prefix(_prefix(self.image_root))  # A sequence may be named by its path.
+        self._name = pl.format("{}/{}", "dataset", name) if len(datasets) > 1 else name
 
     def videos(self, batch: Batch) -> Iterable[Record]:
         sizes = batch.frames.group_by("sequence").agg(pl.col("width", "height").drop_nulls().first())
@@ -64,7 +65,7 @@ class Records:
         ).iter_rows(named=True)
 
     def annotations(self, batch: Batch) -> Iterator[Record]:
-        """By frame, so that each mask file is decoded once."""
+        """Yield the batch's annotation records, frame by frame, so that each mask file is decoded once."""
         masks = self._index.table("masks", batch.dataset).drop("dataset")
         rows = batch.boxes.filter("valid")
         for other in (
@@ -93,6 +94,7 @@ def _annotation_columns() -> dict[str, pl.Expr]:
     # In float64, x + w gives back exactly the stored x2.
     x1, y1, x2, y2 = (pl.col(name).cast(pl.Float64) for name in ("x1", "y1", "x2", "y2"))
     track_id, ratio = pl.when(pl.col("video_id").is_not_null()).then("track_id"), pl.col("visible_ratio")
+    is_crowd = pl.col("is_crowd").fill_null(False)
     return {
         **{name: pl.col(name) for name in ("id", "image_id", "video_id", "category_id")},
         "track_id": track_id,
@@ -100,7 +102,9 @@ def _annotation_columns() -> dict[str, pl.Expr]:
         "source_track": pl.col("track"),
         "bbox": pl.concat_list(x1, y1, x2 - x1, y2 - y1),
         "area": (x2 - x1) * (y2 - y1),
-        "iscrowd": pl.col("is_crowd").fill_null(False).cast(pl.Int8),
+        # pycocotools overlooks `ignore`. Only as a crowd is a box neither a miss nor the cause of a false detection.
+        "iscrowd": (is_crowd | ~pl.col("present")).cast(pl.Int8),
+        "source_iscrowd": pl.when(~pl.col("present")).then(is_crowd.cast(pl.Int8)),
         "ignore": (~pl.col("present")).cast(pl.Int8),
         "obscured": pl.when(pl.col("present") & ~pl.col("visible")).then(True),
         "visibility": pl.when(ratio.is_finite()).then(ratio),
@@ -109,7 +113,7 @@ def _annotation_columns() -> dict[str, pl.Expr]:
 
 
 def _image_root(index: Index, dataset: str) -> str:
-    """The deepest folder that the dataset's paths start from. Some readers store absolute paths."""
+    """Return the deepest folder that the dataset's paths start from. Some readers store absolute paths."""
     path, root = pl.col("path"), str(index.roots[dataset])
     is_absolute = path.str.starts_with("/")
     ends = {"first": path.filter(is_absolute).min(), "last": path.filter(is_absolute).max()}

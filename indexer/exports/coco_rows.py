@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.splits import ALL, Members, members_of, require_known
 
 _ROWS_PER_BATCH = 2**16
 _FRAME, _TRACK = ["sequence", "frame"], ["sequence", "track"]
@@ -24,25 +26,19 @@ class Batch(NamedTuple):
 
 
 class Selection:
-    """What the SQL query, the datasets and the splits all name."""
+    """What the SQL query, the datasets and the splits all name. `missing_frames` counts those not on disk."""
 
-    def __init__(self, index: Index, sql: str | None, datasets: Sequence[str], splits: Sequence[str]) -> None:
-        self._index, self._splits = index, list(splits)
+    def __init__(
+        self, index: Index, sql: str | None, datasets: Sequence[str], splits: Sequence[str], keeps_missing: bool
+    ) -> None:
+        self._index, self._keeps_missing, self.missing_frames = index, keeps_missing, 0
         for name in datasets:
             index.table("sequences", name)  # Refuses an unknown name.
         self._named = None if sql is None else _keys(index.sql(sql))
         named = index.datasets if self._named is None else self._named["dataset"].unique().to_list()
         self.datasets = [name for name in index.datasets if name in named and name in (datasets or named)]
-        self._check_splits()
-
-    def _check_splits(self) -> None:
-        if not self._splits:
-            return
-        names = pl.concat(table.select("split", "dataset") for table in (self._index.sequences, self._index.splits))
-        known = names.filter(pl.col("dataset").is_in(self.datasets)).select("split").drop_nulls().unique().collect()
-        if unknown := sorted(set(self._splits) - set(known["split"])):
-            choices = ", ".join(known["split"].sort()) or "none"
-            raise FramedexError(f"No chosen dataset has the split {unknown[0]!r}. Their splits are: {choices}.")
+        require_known(index, self.datasets, splits)
+        self._members = members_of(index, dict.fromkeys(self.datasets, list(splits) or [ALL]), training=True)
 
     def batches(self) -> Iterator[Batch]:
         earlier: Counter[str] = Counter()
@@ -54,8 +50,6 @@ class Selection:
 
     def _batches_of(self, dataset: str, earlier: Counter[str]) -> Iterator[Batch]:
         named = None if self._named is None else self._named.filter(dataset=dataset).drop("dataset")
-        listed = self._index.table("splits", dataset).filter(pl.col("split").is_in(self._splits)).select(_FRAME)
-        members = listed.collect()
         for spans in _spans(self._index, dataset):
             tables = (
                 self._index.table(table, dataset)
@@ -67,8 +61,10 @@ class Selection:
             # In COCO only a video ties frames together, so a snippet with one labelled frame counts as one.
             is_video = pl.col("is_video") | (pl.col("num_frames") > 1)
             batch = Batch(dataset, next(tables).with_columns(is_video), *tables)
-            batch = _in_splits(batch, self._splits, members) if self._splits else batch
-            yield _pruned(batch if named is None else _in_query(batch, named))
+            batch = _in_splits(batch, self._members[dataset], spans)
+            batch = batch if named is None else _in_query(batch, named)
+            self.missing_frames += len(batch.frames.filter(exists=False))
+            yield _pruned(batch if self._keeps_missing else batch._replace(frames=batch.frames.filter("exists")))
 
 
 def _keys(result: pl.DataFrame) -> pl.DataFrame:
@@ -88,7 +84,7 @@ def _keys(result: pl.DataFrame) -> pl.DataFrame:
 
 
 def _spans(index: Index, dataset: str) -> Iterator[dict[str, tuple[int, int]]]:
-    """Each batch's (first row, length) in each table. All tables keep the order of the sequences."""
+    """Yield each batch's (first row, length) in each table. All tables keep the order of the sequences."""
     boxes = index.table("tracks", dataset).group_by("sequence").agg(boxes=pl.col("num_boxes").sum())
     sizes = (
         index.table("sequences", dataset)
@@ -105,12 +101,11 @@ def _spans(index: Index, dataset: str) -> Iterator[dict[str, tuple[int, int]]]:
         starts.update(lengths)
 
 
-def _in_splits(batch: Batch, splits: list[str], members: pl.DataFrame) -> Batch:
-    """A member without a frame is a whole sequence."""
-    own = batch.sequences.filter(pl.col("split").is_in(splits))["sequence"]
-    whole = pl.concat([own, members.filter(pl.col("frame").is_null())["sequence"]])
-    single = _among(batch.frames, members, _FRAME)["id"]
-    chosen = pl.col("sequence").is_in(whole.implode()) | pl.col("id").is_in(single.implode())
+def _in_splits(batch: Batch, members: Members, spans: dict[str, tuple[int, int]]) -> Batch:
+    (sequence, sequences), (frame, frames) = spans["sequences"], spans["frames"]
+    chosen = np.repeat(members.sequences[sequence : sequence + sequences], batch.sequences["num_frames"].to_numpy())
+    if members.frames is not None:
+        chosen &= members.frames[frame : frame + frames]
     return batch._replace(frames=batch.frames.filter(chosen))
 
 
@@ -123,7 +118,7 @@ def _in_query(batch: Batch, named: pl.DataFrame) -> Batch:
 
 
 def _pruned(batch: Batch) -> Batch:
-    """Without the boxes and sequences whose frames are all left out."""
+    """Return the batch without the boxes and sequences whose frames are all left out."""
     boxes = _among(batch.boxes, batch.frames, _FRAME)
     return batch._replace(
         sequences=_among(batch.sequences, batch.frames, ["sequence"]),

@@ -73,7 +73,7 @@ def write_record(file: BinaryIO, record: bytes) -> None:
 
 
 def read_label_map(path: Path) -> dict[str, int]:
-    """Each class's id. Other fields, such as `display_name`, are passed over."""
+    """Read each class's id from a label map. Other fields, such as `display_name`, are passed over."""
     text = decode(read_file(str(path), limit=limits.BYTES_PER_LINE), str(path))
     try:
         items = text_format.Parse(text, _message("LabelMap")(), allow_unknown_field=True).item

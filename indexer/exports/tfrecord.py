@@ -9,19 +9,23 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from indexer.building.freshness import require_current_labels
 from indexer.errors import FramedexError
 from indexer.exports.cityscapes_features import Features, Frame
 from indexer.exports.tensorflow_formats import encode_example, label_map_text, read_label_map, write_record
 from indexer.index import FIRST_ROW, Index
 from indexer.media.frame_store import FrameStore
+from indexer.outputs import EXPORTED, require_writable
 from indexer.parallel import map_in_order, worker_count
 from indexer.parsing.cityscapes import CLASS_NUMBERS
 from indexer.progress import progress_bar
 from indexer.snippets import DEFAULT_OFFSET, IMAGE, PARTS, annotated_frames
+from indexer.splits import members_of, split_names
 
 _SPLIT_OF = {"train": "train", "val": "val", "test": "test", "mini": "val"}
 _MINI_RECORDS = 100
-_LABEL_MAP = "label_map.pbtxt"
+_LABEL_MAP, _SHARDS = "label_map.pbtxt", "?????-of-?????.record"
+_SIGNATURE = f"# {EXPORTED}\n"  # It heads the label map, and speaks for the shards beside it too.
 
 
 def export_tfrecord(
@@ -33,18 +37,20 @@ def export_tfrecord(
     per_shard: int = 100,
     motion: bool = False,
     dataset: str | None = None,
+    force: bool = False,
     workers: int | None = None,
     progress: bool = False,
 ) -> dict[Path, int]:
     """Write train, val, test or mini to `out/cityscapes_<subset>/`, and return each shard's number of records.
 
-    The shards replace those of an earlier export, and only once all are complete.
+    The shards replace those of an earlier export, and only once all are complete. `force` replaces another program's.
     """
     if subset not in _SPLIT_OF:
         raise ValueError(f"subset must be one of {', '.join(_SPLIT_OF)}, not {subset!r}")
     if per_shard < 1:
         raise ValueError(f"per_shard must be at least 1, not {per_shard}")
     dataset, workers = _chosen_dataset(index, dataset), worker_count(workers)
+    require_current_labels(index, [dataset])
     class_ids = CLASS_NUMBERS if label_map is None else read_label_map(Path(label_map))
     frames = _frames(index, dataset, _SPLIT_OF[subset])
     unneeded = {"instances"} if subset == "test" else set()
@@ -52,9 +58,16 @@ def export_tfrecord(
     features = Features(FrameStore(index, [dataset]), class_ids, motion)
     folder = Path(out).absolute() / f"cityscapes_{subset}"
     try:
+        _require_writable(folder, index, force)
         return _write(folder, _shards(frames.to_dicts(), subset, per_shard), features, workers, progress)
     except OSError as error:
         raise FramedexError(f"{folder}: cannot write here ({error.strerror}). Mend that, or go elsewhere.") from None
+
+
+def _require_writable(folder: Path, index: Index, force: bool) -> None:
+    is_unsigned = not (folder / _LABEL_MAP).exists()
+    for path in (folder / _LABEL_MAP, *(folder.glob(_SHARDS) if is_unsigned else ())):
+        require_writable(path, index, force)
 
 
 def _chosen_dataset(index: Index, dataset: str | None) -> str:
@@ -69,12 +82,13 @@ def _chosen_dataset(index: Index, dataset: str | None) -> str:
 
 
 def _frames(index: Index, dataset: str, split: str) -> pl.DataFrame:
-    """The split's annotated frames, by city and name."""
-    sequences = index.table("sequences", dataset).select("sequence", "split", first_row=FIRST_ROW).collect()
+    """Return the split's annotated frames, by city and name."""
+    sequences = index.table("sequences", dataset).select("sequence", first_row=FIRST_ROW).collect()
     with_instances = index.table("boxes", dataset).filter(~pl.col("is_crowd")).select("sequence").collect()["sequence"]
-    frames = annotated_frames(index, dataset, DEFAULT_OFFSET).join(sequences.filter(split=split), on="sequence")
+    chosen = members_of(index, {dataset: [split]}, training=True)[dataset].sequences
+    frames = annotated_frames(index, dataset, DEFAULT_OFFSET).join(sequences.filter(chosen), on="sequence")
     if frames.is_empty():
-        known = ", ".join(sequences["split"].drop_nulls().unique().sort()) or "none"
+        known = ", ".join(split_names(index, dataset)) or "none"
         raise FramedexError(f"{dataset} has no frame in {split}. Its splits are: {known}.")
     return frames.sort("city", "sequence").with_columns(
         source_id=pl.format("{}_{}", "city", pl.int_range(pl.len()).over("city")),
@@ -113,13 +127,13 @@ def _write(
         TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as staging,
         progress_bar(folder.name, sum(map(len, shards)), progress) as advance,
     ):
-        drafts = {path: Path(staging, f"{path.stem}.partial") for path in (*paths, folder / _LABEL_MAP)}
-        drafts[folder / _LABEL_MAP].write_text(label_map_text(features.class_ids), encoding="utf-8")
+        drafts = {path: Path(staging, f"{path.stem}.partial") for path in (folder / _LABEL_MAP, *paths)}
+        drafts[folder / _LABEL_MAP].write_text(_SIGNATURE + label_map_text(features.class_ids), encoding="utf-8")
         tasks = [(drafts[path], shard) for path, shard in zip(paths, shards, strict=True)]
         for count in map_in_order(partial(_write_shard, features), tasks, workers):
             advance(count)
         folder.mkdir(exist_ok=True)
-        for earlier in folder.glob("?????-of-?????.record"):
+        for earlier in folder.glob(_SHARDS):
             earlier.unlink()
         for path, draft in drafts.items():
             draft.replace(path)

@@ -22,12 +22,12 @@ _ZIP_SIZES_FOLLOW_DATA = 8
 
 
 def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> bytes:
-    """The whole file, or its `span` of (offset, length)."""
+    """Read the whole file, or its `span` of (offset, length). More than `limit` bytes is an error."""
     return retrying(_read_once, path, limit, span)
 
 
 def retrying(read: Callable[..., bytes], path: str, *arguments: Any) -> bytes:
-    """`read(path, *arguments)`. A passing I/O error is tried again, and a lasting one is an `UnreadableFile`."""
+    """Call `read(path, *arguments)`. Retry after a passing I/O error, and raise `UnreadableFile` for a lasting one."""
     delays = iter(_RETRY_DELAYS_S)
     while True:
         try:
@@ -52,7 +52,7 @@ def open_file(path: str) -> int:
 
 
 def read_span(descriptor: int, offset: int, length: int) -> bytes:
-    """Shorter only where the file ends."""
+    """Read `length` bytes at `offset` of an open file, or fewer if it ends first."""
     start = time.perf_counter()
     data = os.pread(descriptor, length, offset)
     while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
@@ -77,33 +77,29 @@ def _read_once(path: str, limit: int, span: tuple[int, int] | None) -> bytes:
 
 
 def archive_of(path: str) -> str:
-    """The zip file of a path `<name>.zip/<member>`."""
+    """Return the zip file of a path `<name>.zip/<member>`."""
     return path[: path.lower().rindex(".zip/") + len(".zip")]
 
 
-def read_image(path: str, zip_span: tuple[int, int] | None = None) -> bytes:
-    """A loose image file, or with `zip_span` a member of a zip."""
-    return read_file(path, limit=limits.BYTES_PER_IMAGE) if zip_span is None else read_zip_member(path, zip_span)
+def read_image(path: str, zip_span: tuple[int, int] | None = None, stored: bytes | None = None) -> bytes:
+    """Read a loose image file, or the member `<name>.zip/<member>` whose header and data lie within `zip_span`.
 
-
-def read_zip_member(path: str, span: tuple[int, int]) -> bytes:
-    """The member at `<name>.zip/<member>`, whose header and data lie within `span`.
-
-    `zipfile` would parse the archive's whole directory for every frame.
+    `zipfile` would parse the archive's whole directory for every frame. `stored` are the bytes of the file or the
+    span, if they have been read already.
     """
-    return _unzipped(path, span, head=None)
+    if stored is None:
+        stored = read_file(archive_of(path) if zip_span else path, limit=limits.BYTES_PER_IMAGE, span=zip_span)
+    return _unzipped(path, stored, head=None) if zip_span else stored
 
 
 def read_zip_head(path: str, span: tuple[int, int], length: int) -> bytes:
-    """Up to `length` bytes from the start of that member, unchecked."""
-    return _unzipped(path, (span[0], min(span[1], length)), head=length)
+    """Read up to `length` bytes from the start of a zip's member, without checking them."""
+    return _unzipped(path, read_file(archive_of(path), limit=length, span=(span[0], min(span[1], length))), length)
 
 
-def _unzipped(path: str, span: tuple[int, int], head: int | None) -> bytes:
-    archive = archive_of(path)
-    record = read_file(archive, limit=limits.BYTES_PER_IMAGE, span=span)
+def _unzipped(path: str, record: bytes, head: int | None) -> bytes:
     try:
-        return _unzip(record, path[len(archive) + 1 :], head)
+        return _unzip(record, path[len(archive_of(path)) + 1 :], head)
     except (ValueError, struct.error, zlib.error) as error:
         remedy = "fetch the zip again if it is damaged, then run `framedex build`"
         raise UnreadableFile(path, "damaged_file", f"{error}; {remedy}") from None

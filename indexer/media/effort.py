@@ -1,4 +1,4 @@
-"""What the current thread has spent on files. Whoever wants to know compares two readings."""
+"""Counters of the time and bytes that the current thread has spent on files. Subtract two readings to measure."""
 
 import threading
 

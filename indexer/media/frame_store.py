@@ -1,61 +1,123 @@
-"""From a frame's row to its bytes, wherever they lie."""
+"""Reading frames by their row in the table `frames`."""
 
 from bisect import bisect_right
-from itertools import accumulate
+from contextlib import suppress
+from itertools import accumulate, islice
 
 import numpy as np
 import polars as pl
 
-from indexer.index import Index
-from indexer.media.disk import read_image
+from indexer.errors import UnreadableFile
+from indexer.facts import SizedFrames
 from indexer.media.pictures import Picture
-from indexer.packing.reading import Pack
+from indexer.media.storage import Location, Storage
+from indexer.readers import facts_of
 from indexer.roots import require_roots
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
+from indexer.tables import Tables
+
+_FIRST_FRAMES_TRIED = 3
+
+
+def sized_frames(index: Tables, dataset: str) -> SizedFrames:
+    """Return which frames of a sequence must have their recorded size. In most formats the first gave it to all."""
+    return facts_of(index.manifest[dataset].format).sized_frames
 
 
 class FrameStore:
-    """The frames of some datasets, numbered on from one dataset to the next. It is safe in any thread or fork."""
+    """Reads the frames of some datasets, each from its `Storage`. It is safe in any thread or fork.
 
-    def __init__(self, index: Index, datasets: list[str]) -> None:
+    A frame is named by its row in `table`, which holds the datasets' `frames` one after another.
+    """
+
+    def __init__(self, index: Tables, datasets: list[str]) -> None:
         self.table = MappedTable([array_path(index.generation, "frames", name) for name in datasets])
-        self._packs = [Pack.of(index.generation, name) for name in datasets]
-        require_roots(index, [name for name, pack in zip(datasets, self._packs, strict=True) if not pack])
-        self._roots = [str(index.roots[name]) for name in datasets]
+        self._storages = [Storage.of(index, name) for name in datasets]
+        require_roots(index, [name for name, each in zip(datasets, self._storages, strict=True) if not each.pack])
+        self._sized_frames = [sized_frames(index, name) for name in datasets]
         counts = (index.table("frames", name).select(pl.len()).collect().item() for name in datasets)
         self._starts = list(accumulate(counts, initial=0))
 
-    def picture(self, row: int) -> Picture:
-        path, width, height, offset = self.table.values(row, "path", "width", "height", "zip_offset")
-        pack, absolute = self._packs[self._dataset(row)], self.absolute(row, path)
-        if pack and (entry := pack.find(path)):
-            return pack.picture(entry, absolute, (width, height))
-        zip_span = None if offset is None else (offset, *self.table.values(row, "zip_length"))
-        return Picture(read_image(absolute, zip_span), absolute, (width, height))
+    def picture(self, row: int, stored: bytes | None = None) -> Picture:
+        """Read a frame, unless its file's `stored` bytes are given. Another size than its boxes are for is an error."""
+        picture, misfit = self._read(row, stored)
+        if misfit and (sized := self._sized_frames[self._dataset(row)]) != "every":
+            misfit = self._misfit_of_first_frame(row) if sized == "first" else None
+        if misfit:
+            raise misfit
+        return picture
 
-    def tiled_entries(self, rows: np.ndarray) -> np.ndarray:
-        """int64 (..., 4), as from `Pack.tiled_entries`, for rows (...). A negative row is padding."""
-        entries = np.zeros((*rows.shape, 4), np.int64)
-        for pack, start, stop in zip(self._packs, self._starts, self._starts[1:], strict=False):
-            if pack and (own := (start <= rows) & (rows < stop)).any():
-                entries[own] = pack.tiled_entries(self.table.take("path", rows[own]).to_pylist())
-        return entries
+    def upright_picture(self, row: int, stored: bytes | None = None) -> Picture:
+        """Read a frame, turned and mirrored as its EXIF orientation asks."""
+        picture = self.picture(row, stored)
+        picture.turn_upright()
+        return picture
+
+    def pixels(self, row: int) -> np.ndarray:
+        """Read and decode a frame, as uint8 (H, W, 3) in RGB that the caller may write to."""
+        return np.require(self.picture(row).decode(), requirements=["C_CONTIGUOUS", "WRITEABLE"])
+
+    def _read(self, row: int, stored: bytes | None = None) -> tuple[Picture, UnreadableFile | None]:
+        """Return the picture, and a fault if it does not have the recorded size."""
+        width, height, *location = self.table.values(row, "width", "height", *Location._fields)
+        picture = self._storages[self._dataset(row)].picture(Location(*location), (width, height), stored)
+        if not width or not height or (picture.width, picture.height) == (width, height):
+            return picture, None
+        sizes = f"it is {picture.width} x {picture.height}, but annotated as {width} x {height}"
+        reason = f"{sizes}; use images of that size, or correct them"
+        return picture, UnreadableFile(picture.path, "size_mismatch", reason)
+
+    def _misfit_of_first_frame(self, row: int) -> UnreadableFile | None:
+        """Return a fault if the first readable frame of the row's sequence does not have the recorded size.
+
+        Later frames may differ in size, as in GOT-10k. A first one that does is from another copy of the dataset.
+        """
+        first = row - self.table.values(row, "frame")[0]
+        on_disk = (each for each in range(first, row) if self.table.values(each, "exists")[0])
+        for each in islice(on_disk, _FIRST_FRAMES_TRIED):
+            with suppress(UnreadableFile):
+                return self._read(each)[1]
+        return self._read(row)[1]
+
+    def files(self, rows: np.ndarray) -> np.ndarray:
+        """Return a `File` for each of the `rows` (n, K), for native code to read. A negative row is padding: None.
+
+        A frame that one sample shows twice has one file, and so is read once.
+        """
+        files = np.full(rows.shape, None)
+        first = (rows[:, :, None] == rows[:, None]).argmax(axis=2)
+        for storage, start, stop in zip(self._storages, self._starts, self._starts[1:], strict=False):
+            if (own := (start <= rows) & (rows < stop) & (first == np.arange(rows.shape[1]))).any():
+                paths, *numbers = (
+                    self.table.take(column, rows[own]) for column in (*Location._fields, "width", "height")
+                )
+                filled = np.column_stack(
+                    [each.fill_null(null).to_numpy() for each, null in zip(numbers, (0, -1, 0, 0), strict=True)]
+                )
+                files[own] = storage.files(paths.to_pylist(), filled[:, :2], filled[:, 2:])
+        return np.take_along_axis(files, first, axis=1)
 
     def path(self, row: int) -> str:
-        """The frame's file, wherever its bytes are read from."""
+        """Return the absolute path of the frame's original, even if its bytes come from a pack."""
         return self.absolute(row, *self.table.values(row, "path"))
 
-    def file(self, row: int, path: str) -> tuple[bytes, str]:
-        """The bytes and absolute path of any file that the row's dataset names, such as a mask."""
-        pack, absolute = self._packs[self._dataset(row)], self.absolute(row, path)
-        if pack and (entry := pack.find(path)):
-            return pack.read(entry, absolute), absolute
-        return read_image(absolute), absolute
+    def file(self, row: int, path: str, stored: bytes | None = None) -> tuple[bytes, str]:
+        """Return the bytes and the absolute path of any file that the row's dataset names, such as a mask."""
+        storage = self._storages[self._dataset(row)]
+        return storage.read(Location(path), stored), storage.absolute(path)
+
+    def named_files(self, rows: np.ndarray, paths: np.ndarray) -> np.ndarray:
+        """Return a `File` for each of the `paths` (n,) that the datasets of the `rows` (n,) name."""
+        files = np.full(rows.shape, None)
+        for storage, start, stop in zip(self._storages, self._starts, self._starts[1:], strict=False):
+            if count := int((own := (start <= rows) & (rows < stop)).sum()):
+                files[own] = storage.files(paths[own].tolist(), np.tile([0, -1], (count, 1)), np.zeros((count, 2)))
+        return files
 
     def absolute(self, row: int, path: str) -> str:
-        """A path of the dataset that the row belongs to."""
-        return path if path.startswith("/") else f"{self._roots[self._dataset(row)]}/{path}"
+        """Return the absolute form of a path that the row's dataset names."""
+        return self._storages[self._dataset(row)].absolute(path)
 
     def _dataset(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1

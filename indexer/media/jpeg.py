@@ -3,30 +3,20 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
 
 START = b"\xff\xd8"
 SCAN = 0xDA
 
-_MARKER = re.compile(rb"\xff[^\x00\xff]")
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")  # Those left out begin no segment.
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {0xEE}  # Adobe's segment says how the colours are stored.
-_SEQUENTIAL = {0xC0, 0xC1}
 _FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
-
-
-class FrameHeader(NamedTuple):
-    """A block is the unit of coding, with all its colours. `size_at` is where the file holds height and width."""
-
-    width: int
-    height: int
-    block_width: int
-    block_height: int
-    size_at: int
-    is_sequential: bool
+_LOSSLESS = {0xC3, 0xC7, 0xCB, 0xCF}
+_EXIF_SEGMENT, _EXIF_START = 0xE1, b"Exif\0\0"
+_ORIENTATION_TAG = 0x0112
 
 
 def header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """(marker, start, stop) of each segment up to the first scan's header, passing over any stray bytes."""
+    """Yield (marker, start, stop) of each segment up to the first scan's header, passing over any stray bytes."""
     stop = len(START)
     while found := _MARKER.search(data, stop):
         marker, start = found[0][1], found.start()
@@ -36,18 +26,29 @@ def header_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
             return
 
 
-def frame_header(data: bytes) -> FrameHeader:
+def is_lossless(data: bytes) -> bool:
+    """Return whether the JPEG stores predicted pixels in place of blocks. libjpeg cannot scale those down."""
+    return next((marker for marker, _, _ in header_segments(data) if marker in _FRAMES), None) in _LOSSLESS
+
+
+def may_be_turned(data: bytes) -> bool:
+    """Return False if the JPEG's EXIF data has no orientation but the upright one. It is far quicker than Pillow."""
     for marker, start, stop in header_segments(data):
-        if marker in _FRAMES and len(data) >= stop > start + 11:
-            height, width = struct.unpack_from(">HH", data, start + 5)
-            sampling = data[start + 11 : stop : 3] if data[start + 9] > 1 else b"\x11"
-            block = 8 * (max(sampling) >> 4), 8 * max(each & 15 for each in sampling)
-            return FrameHeader(width, height, *block, start + 5, marker in _SEQUENTIAL)
-    raise ValueError("the JPEG has no frame header")
+        if marker == _EXIF_SEGMENT and data.startswith(_EXIF_START, start + 4):
+            tiff = memoryview(data)[start + 4 + len(_EXIF_START) : stop]
+            order = "<" if tiff[:2] == b"II" else ">"
+            try:
+                (directory,) = struct.unpack_from(f"{order}I", tiff, 4)
+                (count,) = struct.unpack_from(f"{order}H", tiff, directory)
+                entries = struct.iter_unpack(f"{order}H6xH2x", tiff[directory + 2 : directory + 2 + 12 * count])
+            except struct.error:  # Pillow decides what is left of damaged metadata.
+                return True
+            return dict(entries).get(_ORIENTATION_TAG, 1) != 1
+    return False
 
 
 def without_metadata(data: bytes) -> bytes:
-    """The same pixels, under a header that holds only what decoding needs."""
+    """Return the JPEG with only the header segments that decoding needs."""
     parts, stop = [START], len(START)
     for marker, start, stop in header_segments(data):
         if marker not in _METADATA:

@@ -1,4 +1,4 @@
-"""From a box to its object's mask, whether that lies in a PNG file or in the index."""
+"""Reading a box's mask, whether that lies in a PNG file or in the index."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
@@ -11,10 +11,13 @@ from indexer.errors import UnreadableFile
 from indexer.index import Index
 from indexer.media.frame_store import FrameStore
 from indexer.media.rle import Rle
-from indexer.parsing.cityscapes import decode_16_bit
+from indexer.parsing.geometry import decode_16_bit
 from indexer.parsing.masks import decode_mask, object_pixels
+from indexer.readers import facts_of
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
+
+Read = Callable[[int, str], tuple[bytes, str]]
 
 
 class MaskStore:
@@ -33,26 +36,29 @@ class MaskStore:
         }
 
     def has_masks(self, dataset: str) -> bool:
+        """Return whether any box of the dataset has a mask."""
         return self._has_masks[dataset]
 
-    def mask(self, frame_row: int, slot: int, track_id: int, size: tuple[int, int]) -> np.ndarray | None:
-        """(height, width) uint8 of 0 and 1, or None if the box has no mask. `size` is the frame's width and height."""
+    def mask(
+        self, frame_row: int, slot: int, track_id: int, size: tuple[int, int], read: Read | None = None
+    ) -> np.ndarray | None:
+        """Return a box's mask as uint8 (height, width) of 0 and 1, or None if it has none.
+
+        `size` is the frame's width and height. `read` takes the place of `FrameStore.file`.
+        """
         image_path, mask_path = self._frames.table.values(frame_row, "path", "mask_path")
         path = self._frames.absolute(frame_row, mask_path or image_path)
         dataset = bisect_right(self._slot_starts, slot) - 1
         mask: np.ndarray | None
         if mask_path:
-            mask = self._from_file(dataset, frame_row, mask_path, track_id)
+            ids = self._decoders[dataset](*(read or self._frames.file)(frame_row, mask_path))
+            mask = object_pixels(ids, track_id).view(np.uint8)
         else:
             mask = self._from_index(dataset, slot)
         if mask is not None and mask.shape[::-1] != tuple(size):
             reason = f"the mask is {mask.shape[1]} x {mask.shape[0]} and its frame {size[0]} x {size[1]}"
             raise UnreadableFile(path, "size_mismatch", f"{reason}; bring them to one size")
         return mask
-
-    def _from_file(self, dataset: int, frame_row: int, path: str, track_id: int) -> np.ndarray:
-        file = self._frames.file(frame_row, path)
-        return object_pixels(self._decoders[dataset](*file), track_id).view(np.uint8)
 
     def _from_index(self, dataset: int, slot: int) -> np.ndarray | None:
         table, own_slot = self._encoded[dataset], slot - self._slot_starts[dataset]
@@ -67,8 +73,8 @@ class MaskStore:
 
 
 def id_decoder(index: Index, dataset: str) -> Callable[[bytes, str], np.ndarray]:
-    """The function from one of the dataset's mask files, and its path, to each pixel's id."""
-    return decode_16_bit if index.manifest[dataset].format == "cityscapes" else decode_mask
+    """Return the function that decodes one of the dataset's mask files, given its bytes and path, to pixel ids."""
+    return decode_16_bit if facts_of(index.manifest[dataset].format).has_16_bit_masks else decode_mask
 
 
 def _has_mask_files(index: Index, dataset: str) -> bool:

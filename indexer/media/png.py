@@ -16,7 +16,7 @@ from indexer.errors import damaged_image
 from indexer.media.effort import effort
 
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-_HEADER = struct.Struct(">IIBB3sI")
+_HEADER = struct.Struct(">II5sI")
 _PLAIN = b"\0\0\0"  # deflated, filtered as usual and not interlaced
 
 
@@ -29,29 +29,32 @@ class Kind(Enum):
     RGB = 8, 2
     PALETTE = 8, 3
 
+    def __init__(self, depth: int, colours: int) -> None:
+        self.header = bytes([depth, colours]) + _PLAIN
+        self.bits_per_pixel = depth * (3 if colours == 2 else 1)
+
 
 def decode_png(data: bytes, path: str, kind: Kind) -> np.ndarray | None:
-    """The stored values (height, width), or (height, width, 3) for RGB. Black and white are 0 and 255.
+    """Decode a PNG to its stored values (height, width), or (height, width, 3) for RGB. Black and white are 0 and 255.
 
     None unless it is a sound PNG of that kind, and Pillow then reads it or names the fault. Damage that Pillow would
     pass over is an `UnreadableFile`.
     """
     if len(data) < len(_START) + _HEADER.size or not data.startswith(_START):
         return None
-    width, height, *stored_kind, methods, checksum = _HEADER.unpack_from(data, len(_START))
-    if tuple(stored_kind) != kind.value or methods != _PLAIN or checksum != zlib.crc32(data[12:29]):
+    width, height, header, checksum = _HEADER.unpack_from(data, len(_START))
+    if header != kind.header or checksum != zlib.crc32(data[12:29]):
         return None
     if not 0 < width * height <= limits.PIXELS_PER_IMAGE:
         return None
     start = time.perf_counter()
-    rows = _rows(data, path, height, width, bits=kind.value[0] * (3 if kind is Kind.RGB else 1))
-    values = None if rows is None else _values(rows, width, kind)
+    values = _values(data, path, height, width, kind.bits_per_pixel)
     effort.decoding_s += time.perf_counter() - start
     return values
 
 
-def _rows(data: bytes, path: str, height: int, width: int, bits: int) -> np.ndarray | None:
-    """(height, bytes per row) uint8. Inflating checks the data against its Adler-32."""
+def _values(data: bytes, path: str, height: int, width: int, bits: int) -> np.ndarray | None:
+    """Inflate and unfilter the rows, of `bits` per pixel. Inflating checks the data's Adler-32."""
     row_bytes, compressed = -(-width * bits // 8), _framedex.png_image_data(data)
     if not len(compressed):
         return None
@@ -62,7 +65,7 @@ def _rows(data: bytes, path: str, height: int, width: int, bits: int) -> np.ndar
         return None
     if len(stored) < height * (1 + row_bytes):
         raise damaged_image(path, "its last rows are missing")
-    return _framedex.png_unfiltered(stored, height, row_bytes, max(bits // 8, 1))
+    return _framedex.png_values(stored, height, width, bits)
 
 
 def _check_chunks(data: bytes, path: str) -> None:
@@ -71,11 +74,3 @@ def _check_chunks(data: bytes, path: str) -> None:
             image.verify()
     except (OSError, ValueError, SyntaxError):
         raise damaged_image(path, "it fails its checksums") from None
-
-
-def _values(rows: np.ndarray, width: int, kind: Kind) -> np.ndarray:
-    if kind is Kind.BLACK_AND_WHITE:
-        return np.unpackbits(rows, axis=1, count=width) * np.uint8(255)
-    if kind is Kind.GREY_16:
-        return rows.view(">u2").astype(np.uint16)
-    return rows.reshape(len(rows), width, 3) if kind is Kind.RGB else rows

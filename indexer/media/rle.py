@@ -24,7 +24,7 @@ class Rle(NamedTuple):
     counts: str
 
     def runs(self) -> np.ndarray:
-        """The lengths of the runs of 0 and 1 in turn, down the columns. Damage is a ValueError."""
+        """Return the lengths of the runs of 0 and 1 in turn, down the columns. Damage is a ValueError."""
         if not _COMPRESSED.fullmatch(self.counts):
             raise ValueError("its RLE string is garbled")
         # A number is groups of five bits, lowest first. Bit 32 says that more follow, and the last group is signed.
@@ -37,14 +37,14 @@ class Rle(NamedTuple):
         return _checked(runs, self.width, self.height)
 
     def pixels(self) -> np.ndarray:
-        """(height, width) uint8 of 0 and 1."""
+        """Decode the mask to uint8 (height, width) of 0 and 1."""
         runs = self.runs()
         columns = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs)
         return cv2.transpose(columns.reshape(self.width, self.height))
 
 
 def from_segmentation(segmentation: Any, width: int, height: int) -> Rle:
-    """Any of the three forms of COCO's `segmentation`. Damage is a ValueError."""
+    """Convert any of the three forms of COCO's `segmentation`. Damage is a ValueError."""
     if not 0 < width * height <= limits.PIXELS_PER_IMAGE:
         raise ValueError(f"its image's size is unknown or past {limits.PIXELS_PER_IMAGE:,} pixels")
     if isinstance(segmentation, list):
@@ -63,7 +63,7 @@ def from_segmentation(segmentation: Any, width: int, height: int) -> Rle:
 
 
 def _outlines(polygons: list[Any]) -> list[np.ndarray]:
-    """The polygons that enclose something. Like other loaders, this drops lines and odd counts."""
+    """Return the polygons that enclose something. Like other loaders, this drops lines and odd counts."""
     outlines = [flat for flat in map(_numbers, polygons) if len(flat) >= 6 and len(flat) % 2 == 0]
     if not outlines:
         raise ValueError("none of its polygons has three whole points")

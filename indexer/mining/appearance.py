@@ -20,7 +20,10 @@ class Appearance:
     crop_size = 2 * FEATURE_GRID * _LAYOUT_GRID
 
     def embed(self, crops: np.ndarray) -> np.ndarray:
-        """Which colours there are, where the edges run, and where the colours lie: each about a unit long at most."""
+        """Describe each crop by its colours, its edges and where its colours lie.
+
+        Each part is about a unit long at most.
+        """
         colours = _to_lab(crops)
         layout = _pool(colours, _LAYOUT_GRID).reshape(len(crops), -1) / _LAYOUT_GRID
         edges = _pool(_oriented_gradients(colours[..., 0]), _LAYOUT_GRID).reshape(len(crops), -1)
@@ -29,7 +32,7 @@ class Appearance:
         return np.hstack([np.sqrt(_colour_histograms(crops)), np.sqrt(edges), layout])
 
     def features(self, crops: np.ndarray) -> np.ndarray:
-        """14 channels: each cell's mean and deviation in Lab, and its gradient strength in 8 directions."""
+        """Return 14 channels: each cell's mean and deviation in Lab, and its gradient strength in 8 directions."""
         colours = _to_lab(crops)
         means = _pool(colours, FEATURE_GRID)
         deviations = np.sqrt(np.maximum(_pool(colours**2, FEATURE_GRID) - means**2, 0))
@@ -38,20 +41,20 @@ class Appearance:
 
 
 def _to_lab(crops: np.ndarray) -> np.ndarray:
-    """CIELAB over 100, in which equal distances look about equally different."""
+    """Convert crops to CIELAB over 100, in which equal distances look about equally different."""
     column = crops.reshape(-1, *crops.shape[2:]).astype(np.float32) / 255
     return cv2.cvtColor(column, cv2.COLOR_RGB2Lab).reshape(crops.shape) / 100
 
 
 def _pool(maps: np.ndarray, grid: int) -> np.ndarray:
-    """(n, S, S, C) to the means of its cells, (n, grid, grid, C)."""
+    """Average maps (n, S, S, C) over the cells of a grid, to (n, grid, grid, C)."""
     count, size, _, channels = maps.shape
     rows = maps.reshape(count, grid, size // grid, size, channels).mean(axis=2)
     return rows.reshape(count, grid, grid, size // grid, channels).mean(axis=3)
 
 
 def _oriented_gradients(lightness: np.ndarray) -> np.ndarray:
-    """(n, S, S, orientations): each gradient's strength, shared between the two nearest unsigned directions."""
+    """Return each gradient's strength (n, S, S, orientations), shared between the two nearest unsigned directions."""
     down, across = np.gradient(lightness, axis=(1, 2))
     direction = np.arctan2(down, across) * (_ORIENTATIONS / np.pi)
     below = np.floor(direction)
@@ -64,7 +67,10 @@ def _oriented_gradients(lightness: np.ndarray) -> np.ndarray:
 
 
 def _colour_histograms(crops: np.ndarray) -> np.ndarray:
-    """(n, levels³), each summing to 1. The middle counts most, since a box's corners are mostly background."""
+    """Return histograms (n, levels³) that sum to 1.
+
+    The middle counts most, since a box's corners are mostly background.
+    """
     count, size = crops.shape[:2]
     window = np.hanning(size + 2)[1:-1].astype(np.float32)
     weights = np.outer(window, window).reshape(-1, 1) / window.sum() ** 2

@@ -33,7 +33,7 @@ class Cut(NamedTuple):
 
 
 def jitter(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Moved and stretched copies (N, 3, 4) of `boxes` (N, 4), the same in every run, with their IoUs (N, 3)."""
+    """Return moved and stretched copies (N, 3, 4) of `boxes` (N, 4), the same in every run, and their IoUs (N, 3)."""
     low, high = boxes[:, None, :2].astype(np.float64), boxes[:, None, 2:].astype(np.float64)
     shift, stretch = np.random.default_rng(0).uniform(-1, 1, (2, len(boxes), JITTERS, 2))
     centre, size = (low + high) / 2 + _SHIFT * shift * (high - low), (high - low) * np.exp(_LOG_SCALE * stretch)
@@ -44,7 +44,7 @@ def jitter(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cut_frames(frames: FrameStore, jobs: Iterable[CutJob], size: int, workers: int) -> Iterator[Cut]:
-    """One for each job, in order."""
+    """Decode each job's frame and yield its crops, in the jobs' order."""
 
     def cut(row: int, items: np.ndarray, boxes: np.ndarray) -> Cut:
         try:
@@ -70,7 +70,7 @@ def _crops(frames: FrameStore, row: int, boxes: np.ndarray, size: int) -> np.nda
 
 
 def _stretched(pixels: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
-    """The part of the box inside the picture, and at least one pixel, as a square."""
+    """Return the part of the box inside the picture, and at least one pixel, as a square."""
     extent = np.array(pixels.shape[1::-1])
     left, top = low = np.clip(np.rint(box[:2]), 0, extent - 1).astype(int)
     right, bottom = np.clip(np.rint(box[2:]), low + 1, extent).astype(int)

@@ -13,21 +13,21 @@ _IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
 
 
 class Embedder(Protocol):
-    """Both methods take crops: uint8 (n, crop_size, crop_size, 3) in RGB."""
+    """Turns crops, uint8 (n, crop_size, crop_size, 3) in RGB, into embeddings and feature maps."""
 
     name: str
     description: str  # What it can tell apart.
     crop_size: int
 
     def embed(self, crops: np.ndarray) -> np.ndarray:
-        """float32 (n, D), to be compared by Euclidean distance."""
+        """Return float32 (n, D) embeddings, to be compared by Euclidean distance."""
 
     def features(self, crops: np.ndarray) -> np.ndarray:
-        """float32 (n, C, 7, 7)."""
+        """Return float32 (n, C, 7, 7) feature maps."""
 
 
 def load_embedder(spec: str | Callable[..., Any] | None, device: str = "cpu") -> Embedder:
-    """The default for None, a user's network for a callable or `module:callable`, or else a Hugging Face model."""
+    """Load the default embedder for None, a network for a callable or `module:callable`, or a Hugging Face model."""
     if spec is None or spec == Appearance.name:
         return Appearance()
     if not isinstance(spec, str) and not callable(spec):

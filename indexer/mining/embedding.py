@@ -17,12 +17,16 @@ from indexer.mining.crops import JITTERS, CutJob, jitter
 from indexer.mining.embedders import Embedder
 from indexer.mining.encoding import CROPS_AT_ONCE, Encoded, RemoteEncoder, encode, probe
 from indexer.mining.items import frame_rows
-from indexer.mining.store import BOX, Features
+from indexer.mining.publishing import Embedded, Features
+from indexer.mining.record import read_record
+from indexer.mining.sources import UNKNOWN, item_sources
+from indexer.mining.store import BOX, Mined
 from indexer.mining.work import Work
-from indexer.parallel import Pool
+from indexer.pool import Pool
 from indexer.progress import progress_bar
 
 _FAULTS_NAMED = 10
+_ITEMS_COPIED_AT_ONCE = 1024
 
 Encoder = Callable[[Iterable[list[CutJob]]], Iterator[Encoded]]
 
@@ -33,7 +37,7 @@ class Embedding:
     """One pass over the items' frames. `identity` stands for what the embedder computes, which its name does not."""
 
     def __init__(self, index: Index, items: pl.DataFrame, embedder: Embedder, with_features: bool) -> None:
-        self._items, self._embedder = items, embedder
+        self._index, self._items, self._embedder = index, items, embedder
         datasets = items["dataset"].unique(maintain_order=True).to_list()
         self._frames, self._rows = FrameStore(index, datasets), frame_rows(index, datasets, items)
         self._faults = 0
@@ -42,7 +46,7 @@ class Embedding:
         self._probed = embedder.embed(noise)
         answers = [self._probed, *([embedder.features(noise)] if with_features else [])]
         self.identity = hashlib.sha256(embedder.name.encode() + b"".join(map(np.ndarray.tobytes, answers))).hexdigest()
-        self._layouts = {"embedded": ((len(items),), "bool"), "raw": ((len(items), answers[0].shape[1]), "float32")}
+        self._layouts = {"done": ((len(items),), "uint64"), "raw": ((len(items), answers[0].shape[1]), "float32")}
         self._boxes = items.select(BOX).to_numpy()[:, None]
         if with_features:
             shape = (len(items), JITTERS, *answers[1].shape[1:])
@@ -55,18 +59,25 @@ class Embedding:
         return partial(encode, self._frames, self._embedder, threads=count)
 
     def on_pool(self, pool: Pool, load: Callable[[], Embedder]) -> Encoder:
-        """Each worker calls `load` once, for its own copy of the embedder."""
+        """Return an encoder that runs on the pool. Each worker calls `load` once, for its own copy of the embedder."""
         return partial(pool.map, RemoteEncoder(self._frames, load, self._probed))
 
-    def run(self, work: Work, encoder: Encoder, progress: bool) -> tuple[pl.DataFrame, np.ndarray, Features | None]:
-        """The items whose frames could be read, with their embeddings (N, D) and features."""
-        embedded, raw, *pooled = work.arrays("embed", **self._layouts)
+    def run(
+        self, work: Work, pool: Pool, encoder: Encoder, progress: bool
+    ) -> tuple[pl.DataFrame, Embedded, Features | None]:
+        """Return the items whose frames could be read, with their embeddings (N, D) and features."""
+        sources, stamps = item_sources(self._index, self._items, pool)
+        done, raw, *pooled = work.arrays("embed", **self._layouts)  # `done` has the source of what `raw` holds.
         order = np.argsort(self._rows, kind="stable")
         positions, reached = np.argsort(order), work.done.get("embed", 0)
-        embedded[order[reached:]] = False  # Not saved for certain.
-        waiting = order[~embedded[order]]  # Unreadable frames get another try.
+        embedded = (positions < reached) & (done == sources) & (sources != UNKNOWN)
         if reached:
-            _log.info("Resuming, with %s items embedded.", f"{len(order) - len(waiting):,}")
+            _log.info("Resuming, with %s items embedded.", f"{embedded.sum():,}")
+        if ((done != sources) & (done != UNKNOWN)).any():
+            work.forget("search")
+        reused = self._reuse(sources, raw, pooled)
+        embedded[reused], done[reused] = True, sources[reused]
+        waiting = order[~embedded[order]]  # Unreadable frames get another try.
 
         with progress_bar("embeddings", len(order), progress) as advance:
             advance(len(order) - len(waiting))
@@ -78,14 +89,37 @@ class Embedding:
                     raw[batch.items] = batch.vectors
                     if pooled:
                         pooled[0][batch.items] = batch.features
-                    embedded[batch.items] = True
+                    embedded[batch.items], done[batch.items] = True, sources[batch.items]
                     work.reach("embed", max(reached, int(positions[batch.items[-1]]) + 1))
         work.save()
-        features = Features(pooled[0], self._boxes[:, 1:], self._ious) if pooled else None
-        return (self._items, raw, features) if embedded.all() else self._keep(np.array(embedded), raw, features, work)
+        items, features = self._items, Features(pooled[0], self._boxes[:, 1:], self._ious) if pooled else None
+        if not embedded.all():
+            items, raw, features = self._keep(embedded, raw, features, work)
+        return items, Embedded(self.identity, raw, sources[embedded], stamps), features
+
+    def _reuse(self, sources: np.ndarray, raw: np.ndarray, pooled: list[np.ndarray]) -> np.ndarray:
+        """Copy what the index's mining has from the same embedder and the same pixels, and return those items."""
+        record = read_record(self._index.generation)
+        if record is None or record.embedder != self.identity:
+            return np.empty(0, int)
+        try:
+            mined = Mined(self._index, datasets=[])
+            old_raw, old_sources = mined.reusable()
+        except FramedexError:  # Its files are damaged, and this mining replaces them.
+            return np.empty(0, int)
+        order = np.argsort(old_sources)
+        found = order[np.searchsorted(old_sources, sources, sorter=order).clip(max=len(order) - 1)]
+        items = np.flatnonzero((old_sources[found] == sources) & (sources != UNKNOWN))
+        for some in np.array_split(items, len(items) // _ITEMS_COPIED_AT_ONCE + 1):
+            raw[some] = old_raw[found[some]]
+            if mined.features is not None and mined.jitter_boxes is not None and mined.ious is not None:
+                pooled[0][some] = mined.features[found[some]]
+                self._boxes[some, 1:], self._ious[some] = mined.jitter_boxes[found[some]], mined.ious[found[some]]
+        _log.info("Items that are unchanged and keep their embeddings: %s.", f"{len(items):,}")
+        return items
 
     def _batches(self, items: np.ndarray) -> Iterator[list[CutJob]]:
-        """The same wherever they run, since a network's rounding can depend on its batch."""
+        """Yield the same batches of jobs wherever they run, since a network's rounding can depend on its batch."""
         batch: list[CutJob] = []
         first = 0
         for row, start, count in zip(*np.unique(self._rows[items], return_index=True, return_counts=True), strict=True):

@@ -28,12 +28,12 @@ class Encoded(NamedTuple):
 
 
 def probe(embedder: Embedder) -> np.ndarray:
-    """One crop of noise, always the same, whose embedding tells embedders apart."""
+    """Return one crop of noise, always the same, whose embedding tells embedders apart."""
     return np.random.default_rng(0).integers(0, 256, (1, embedder.crop_size, embedder.crop_size, 3), np.uint8)
 
 
 def encode(frames: FrameStore, embedder: Embedder, batches: Iterable[list[CutJob]], threads: int) -> Iterator[Encoded]:
-    """One for each batch. Later batches are decoded while the embedder runs."""
+    """Yield the embeddings of each batch. Later batches are decoded while the embedder runs."""
     batches, ahead = tee(batches)
     cuts = cut_frames(frames, chain.from_iterable(ahead), embedder.crop_size, threads)
     for batch in batches:
@@ -41,7 +41,7 @@ def encode(frames: FrameStore, embedder: Embedder, batches: Iterable[list[CutJob
 
 
 class RemoteEncoder:
-    """`encode` as a function of one batch. It travels without its embedder, and loads that on first use."""
+    """A picklable function that encodes one batch. It is sent without its embedder, and loads that on first use."""
 
     def __init__(self, frames: FrameStore, load: Callable[[], Embedder], probed: np.ndarray) -> None:
         self._frames, self._load, self._probed = frames, load, probed

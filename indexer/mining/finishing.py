@@ -9,8 +9,9 @@ import polars as pl
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.mining.forest import DIMENSION
+from indexer.mining.publishing import Embedded, Features, write_mining
 from indexer.mining.search import Search, track_numbers
-from indexer.mining.store import BOX, KEY, KEY_TYPES, TRACK, Features, write_mining
+from indexer.mining.store import BOX, KEY, KEY_TYPES, TRACK
 from indexer.mining.work import Work, resumable
 from indexer.progress import progress_bar
 
@@ -42,7 +43,7 @@ def publish(
 
 
 def identify(index: Index, items: pl.DataFrame) -> str:
-    """Stands for these items and the tables they come from."""
+    """Return a digest of these items and of the tables that they come from."""
     digests = [index.manifest[name].digest for name in items["dataset"].unique().sort()]
     return hashlib.sha256((items.select(KEY).write_csv() + "".join(digests)).encode()).hexdigest()
 
@@ -58,8 +59,9 @@ def finish(
     flags: Iterable[str] = (),
     device: str,
     progress: bool,
+    embedded: Embedded | None = None,
 ) -> Index:
-    """`publish`, within work that has begun."""
+    """Do the same as `publish`, in a work folder that is already open."""
     items = _with_boxes(index, items)
     _check_order(items)
     embeddings = _reduce(embeddings, items, source)
@@ -75,7 +77,9 @@ def finish(
     del search
     work.save()
     with progress_bar("Annoy index", 1, progress) as advance:
-        mined = write_mining(index, items, embeddings, neighbours, distances, features, source=source, flags=flags)
+        mined = write_mining(
+            index, items, embeddings, neighbours, distances, features, source=source, flags=flags, embedded=embedded
+        )
         advance(1)
     return mined
 
@@ -98,7 +102,7 @@ def _check_order(items: pl.DataFrame) -> None:
 
 
 def _reduce(embeddings: np.ndarray, items: pl.DataFrame, source: str) -> np.ndarray:
-    """float32 (N, 128): the principal components of longer embeddings, and shorter ones padded with zeros."""
+    """Return float32 (N, 128): the principal components of longer embeddings, or shorter ones padded with zeros."""
     count, size = embeddings.shape
     parts = [embeddings[start : start + _ROWS_AT_ONCE] for start in range(0, count, _ROWS_AT_ONCE)]
     finite = np.concatenate([np.isfinite(part).all(axis=1) for part in parts])

@@ -36,6 +36,6 @@ class Forest:
             raise ValueError("it holds other embeddings")
 
     def nearest(self, item: int, count: int) -> tuple[list[int], list[float]]:
-        """Up to `count` items and their distances, nearest first, with `item` itself among them."""
+        """Return up to `count` items and their distances, nearest first, with `item` itself among them."""
         inspected = max(count * _INSPECTED_PER_RESULT, _LEAST_INSPECTED)
         return self._annoy.get_nns_by_item(item, count, search_k=inspected, include_distances=True)

@@ -30,7 +30,10 @@ class HuggingFaceModel(Network):
         )
 
     def _vectors(self, images: torch.Tensor) -> torch.Tensor:
-        """The class token, or the map's mean without one. At unit length, Euclidean distance ranks as cosine does."""
+        """Return the class token, or the map's mean without one.
+
+        At unit length, Euclidean distance ranks as cosine does.
+        """
         states = self._states(images)
         has_class_token = states.ndim == 3 and math.isqrt(states.shape[1]) ** 2 < states.shape[1]
         return normalize(states[:, 0] if has_class_token else _as_maps(states).mean(dim=(2, 3)))
@@ -47,7 +50,10 @@ class HuggingFaceModel(Network):
 
 
 def _as_maps(states: torch.Tensor) -> torch.Tensor:
-    """(n, C, h, w), also from a transformer's (n, tokens, C), whose patches follow any class and register tokens."""
+    """Return the states as maps (n, C, h, w).
+
+    In a transformer's (n, tokens, C), the patches follow any class and register tokens.
+    """
     if states.ndim == 4:
         return states
     side = math.isqrt(states.shape[1])
@@ -55,7 +61,7 @@ def _as_maps(states: torch.Tensor) -> torch.Tensor:
 
 
 def _load(name: str) -> tuple[torch.nn.Module, dict[str, Any]]:
-    """The image model and its preprocessing settings. Neither the repository's code nor a pickle is ever run."""
+    """Return the image model and its preprocessing settings. Neither the repository's code nor a pickle is ever run."""
     try:
         from safetensors import SafetensorError
         from transformers import AutoModel, ImageProcessingMixin

@@ -14,8 +14,9 @@ from indexer.index import Index
 from indexer.mining.finishing import finish, identify
 from indexer.mining.items import spread, usable_boxes
 from indexer.mining.original import feature_path, map_embeddings, read_features, read_names
+from indexer.mining.publishing import Features, require_all_kept
 from indexer.mining.search import check_device
-from indexer.mining.store import BOX, KEY, Features
+from indexer.mining.store import BOX, KEY
 from indexer.mining.work import Work, resumable
 from indexer.progress import progress_bar
 
@@ -30,6 +31,7 @@ def import_original(
     split: str | None = None,
     per_track: int | None = None,
     features: bool = False,
+    force: bool = False,
     device: str = "cpu",
     progress: bool = False,
 ) -> Index:
@@ -47,6 +49,7 @@ def import_original(
     boxes = usable_boxes(index, sorted(set(datasets)) or index.datasets, [split] if split else [])
     items = _among(boxes, _match(index, names, names_path), names_path)
     items = spread(items.lazy(), per_track).collect()
+    require_all_kept(index, items, force)
     embeddings = np.asarray(vectors[items["position"].to_numpy()])
 
     digest = hashlib.sha256(embeddings.data)
@@ -64,7 +67,7 @@ def import_original(
 
 
 def _match(index: Index, names: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """The boxes that `names` stand for. A dataset is known by its format, whatever its name."""
+    """Return the boxes that `names` stand for. A dataset is known by its format, whatever its name."""
     formats = pl.LazyFrame({"dataset": index.datasets, "format": [each.format for each in index.manifest.values()]})
     frames = index.frames.select("dataset", "sequence", "frame", "number").join(formats, on="dataset")
     named = names.lazy().unique(["format", "sequence", "track", "number"], keep="first")
@@ -85,7 +88,7 @@ def _match(index: Index, names: pl.DataFrame, path: Path) -> pl.DataFrame:
 
 
 def _among(boxes: pl.LazyFrame, matched: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """The `boxes` that were matched, in their own order."""
+    """Return the `boxes` that were matched, in their own order."""
     items = boxes.join(matched.lazy(), on=KEY, maintain_order="left").collect()
     if items.is_empty():
         raise FramedexError(f"{path}: it names no visible box of the chosen datasets and split. Choose others.")
@@ -97,7 +100,7 @@ def _among(boxes: pl.LazyFrame, matched: pl.DataFrame, path: Path) -> pl.DataFra
 
 
 def _copy_features(work: Work, root: Path, names: pl.Series, progress: bool) -> tuple[Features, np.ndarray]:
-    """The items' features, and the true boxes that are stored with them."""
+    """Copy the items' features into the work folder, and return them with the true boxes that are stored with them."""
     count, first = len(names), read_features(root, names[0]).pooled
     _log.info("The features take %s: %s in float16.", decimal(count * first.nbytes), (count, *first.shape))
     arrays = work.arrays(

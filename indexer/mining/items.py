@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from indexer.errors import FramedexError
 from indexer.index import FIRST_ROW, Index
 from indexer.mining.store import BOX, KEY, TRACK
 from indexer.schema import Slot
+from indexer.splits import ALL, members_of, require_known
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
 
@@ -16,14 +16,14 @@ _REQUIRED = Slot.VISIBLE | Slot.ON_DISK | Slot.IN_IMAGE
 
 
 def usable_boxes(index: Index, datasets: list[str], splits: list[str]) -> pl.LazyFrame:
-    """The boxes that may be items, in the tables' order. No `splits` means all."""
+    """Return the boxes that may be items, in the tables' order. No `splits` means all."""
     sequences = _sequences_in(index, datasets, splits)
     boxes = pl.concat(index.table("boxes", name).select(*KEY, *BOX).filter(_usable(index, name)) for name in datasets)
     return boxes.join(sequences, on=["dataset", "sequence"], how="semi", maintain_order="left")
 
 
 def spread(boxes: pl.LazyFrame, per_track: int | None) -> pl.LazyFrame:
-    """Cuts each track into `per_track` equal runs of boxes, and keeps the middle one of each. None keeps all."""
+    """Cut each track into `per_track` equal runs of boxes, and keep the middle box of each. None keeps all."""
     if per_track is None:
         return boxes
     position, count = pl.int_range(pl.len()), pl.len().cast(pl.Int64)
@@ -35,7 +35,7 @@ def spread(boxes: pl.LazyFrame, per_track: int | None) -> pl.LazyFrame:
 
 
 def frame_rows(index: Index, datasets: Iterable[str], items: pl.DataFrame) -> np.ndarray:
-    """Each item's row in a `FrameStore` of these datasets."""
+    """Return each item's row in a `FrameStore` of these datasets."""
     sequences = pl.concat(index.table("sequences", name) for name in datasets)
     starts = sequences.select("dataset", "sequence", start=FIRST_ROW)
     joined = items.lazy().join(starts, on=["dataset", "sequence"], maintain_order="left")
@@ -43,16 +43,13 @@ def frame_rows(index: Index, datasets: Iterable[str], items: pl.DataFrame) -> np
 
 
 def _usable(index: Index, dataset: str) -> pl.Expr:
-    """True for rows of the dataset's `boxes`, which are its annotated slots."""
+    """Return a filter on the dataset's `boxes` that keeps those that can be mined."""
     slots = MappedTable([array_path(index.generation, "slots", dataset)])
     usable = slots.holds(lambda flags: flags & (_REQUIRED | Slot.CROWD) == _REQUIRED, "flags")
     return pl.lit(pl.Series(usable[slots.holds(lambda flags: flags & Slot.ANNOTATED > 0, "flags")]))
 
 
 def _sequences_in(index: Index, datasets: list[str], splits: list[str]) -> pl.LazyFrame:
-    tables = (index.table(table, name) for table in ("sequences", "splits") for name in datasets)
-    members = pl.concat(table.select("dataset", "sequence", "split") for table in tables)
-    known = [*members.select(pl.col("split").drop_nulls().unique().sort()).collect()["split"], "all"]
-    if unknown := [name for name in splits if name not in known]:
-        raise FramedexError(f"There is no split {unknown[0]!r} in {', '.join(datasets)}. Use: {', '.join(known)}.")
-    return members if not splits or "all" in splits else members.filter(pl.col("split").is_in(splits))
+    require_known(index, datasets, splits)
+    members = members_of(index, dict.fromkeys(datasets, splits or [ALL]), training=True)
+    return pl.concat(index.table("sequences", name).filter(pl.Series(own.sequences)) for name, own in members.items())

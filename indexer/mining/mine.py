@@ -1,4 +1,4 @@
-"""`indexer.mine`."""
+"""`indexer.mine`: finding the boxes in other tracks that look most like each box."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from indexer.arguments import as_index, as_list
 from indexer.errors import FramedexError
-from indexer.index import Index
+from indexer.index import Index, reopened
 from indexer.packing.reading import lookup_path
 from indexer.parallel import open_pool
 
-_PER_TRACK = 16
+_PER_TRACK = 30  # as many as Siam R-CNN takes hard positives
 
 _log = logging.getLogger("framedex")
 
@@ -26,6 +26,7 @@ def mine(
     embedder: str | Callable[..., Any] | None = None,
     embeddings: str | Path | None = None,
     features: bool = False,
+    force: bool = False,
     device: str = "cpu",
     workers: int | None = None,
     ray: str | None = None,
@@ -36,13 +37,15 @@ def mine(
     `datasets` and `splits` default to all. `embedder` is a Hugging Face model's name, "module:callable" or a
     callable; or `embeddings` names a Parquet file of them. `features` also stores pooled features for training.
     `ray` is the HOST:PORT of a Ray cluster to embed on; the search stays on this machine.
-    After an interruption, the same call goes on where it stopped. Returns the index with its mining.
+    Only what is new or changed is embedded, also after an interruption. Leaving out a dataset that is mined now
+    needs `force`. Returns the index with its mining.
     """
     # These load OpenCV and Annoy, which building and querying do without.
     from indexer.mining.embedders import load_embedder
     from indexer.mining.embedding import Embedding
     from indexer.mining.finishing import finish, identify, publish
     from indexer.mining.items import spread, usable_boxes
+    from indexer.mining.publishing import require_all_kept
     from indexer.mining.search import check_device
     from indexer.mining.supplied import read_embeddings
     from indexer.mining.work import resumable
@@ -54,7 +57,7 @@ def mine(
     if embeddings is not None and ray is not None:
         raise FramedexError("A file of embeddings leaves nothing to embed on Ray. Give one or the other.")
     check_device(device)
-    index = as_index(index)
+    index = reopened(as_index(index))
     limit, named, splits = None if per_track == "all" else per_track, as_list(datasets), as_list(splits)
     boxes = usable_boxes(index, sorted(named) or index.datasets, splits)
     flags = _flags(splits, per_track, embedder, embeddings, features, device)
@@ -62,10 +65,12 @@ def mine(
     if embeddings is not None:
         items, vectors = read_embeddings(Path(embeddings), index, boxes, limit)
         _check_coverage(index, named, set(items["dataset"]))
+        require_all_kept(index, items, force)
         return publish(index, items, vectors, source=str(embeddings), flags=flags, device=device, progress=progress)
 
     items = spread(boxes, limit).collect()
     _check_coverage(index, named, set(items["dataset"]))
+    require_all_kept(index, items, force)
     load = partial(load_embedder, embedder, device)
     network = load()
     _log.info("Embedder %s: %s", network.name, network.description)
@@ -74,9 +79,18 @@ def mine(
         on_gpus = embedder is not None and device.startswith("cuda")
         with open_pool(workers, ray, _folders_read(index, set(items["dataset"])), on_gpus) as pool:
             encoder = embedding.on_threads(pool.size) if ray is None else embedding.on_pool(pool, load)
-            items, vectors, pooled = embedding.run(work, encoder, progress)
+            items, embedded, pooled = embedding.run(work, pool, encoder, progress)
         return finish(
-            index, work, items, vectors, pooled, source=network.name, flags=flags, device=device, progress=progress
+            index,
+            work,
+            items,
+            embedded.raw,
+            pooled,
+            source=network.name,
+            flags=flags,
+            device=device,
+            progress=progress,
+            embedded=embedded,
         )
 
 
@@ -88,7 +102,7 @@ def _folders_read(index: Index, datasets: set[str]) -> list[Path]:
 def _flags(
     splits: list[str], per_track: object, embedder: object, embeddings: str | Path | None, features: bool, device: str
 ) -> list[str]:
-    """These settings on the command line, for the message that asks to mine again."""
+    """Return these settings as command-line flags, for the message that asks to mine again."""
     flags = ["--split", *splits] if splits else []
     for flag, value, given in (
         ("--per-track", per_track, per_track != _PER_TRACK),

@@ -30,11 +30,11 @@ class Network(ABC):
 
     @abstractmethod
     def _vectors(self, images: torch.Tensor) -> torch.Tensor:
-        """(n, D)."""
+        """Return the images' embeddings (n, D)."""
 
     @abstractmethod
     def _maps(self, images: torch.Tensor) -> torch.Tensor:
-        """(n, C, h, w)."""
+        """Return the images' feature maps (n, C, h, w)."""
 
     def embed(self, crops: np.ndarray) -> np.ndarray:
         return self._in_batches(self._vectors, crops)
@@ -73,7 +73,7 @@ class UserNetwork(Network):
 
     @classmethod
     def imported(cls, spec: str, device: str) -> Self:
-        """The network at `module:callable`, where the module may lie in the working folder."""
+        """Import the network at `module:callable`, where the module may lie in the working folder."""
         sys.path.append(folder := str(Path.cwd()))
         try:
             network = pkgutil.resolve_name(spec)
@@ -87,10 +87,12 @@ class UserNetwork(Network):
         return cls(network, device, spec)
 
     def _vectors(self, images: torch.Tensor) -> torch.Tensor:
+        """Return the images' embeddings (n, D)."""
         result = self._call(images)
         return result if result.ndim == 2 else result.mean(dim=(2, 3))
 
     def _maps(self, images: torch.Tensor) -> torch.Tensor:
+        """Return the images' feature maps (n, C, h, w)."""
         result = self._call(images)
         if result.ndim == 2:
             raise self._wrong(f"shape {tuple(result.shape)}", "maps of (n, C, h, w), or mine without features")
@@ -116,7 +118,7 @@ class UserNetwork(Network):
 
 @contextmanager
 def _evaluating(network: object) -> Iterator[None]:
-    """Turns dropout and batch statistics off, and back on for a network that is being trained."""
+    """Turn dropout and batch statistics off for the block, and back on for a network that is being trained."""
     training = [part for part in network.modules() if part.training] if isinstance(network, torch.nn.Module) else []
     for part in training:
         part.training = False

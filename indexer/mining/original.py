@@ -33,6 +33,7 @@ _NAMINGS = {
     "LaSOT": _Naming("lasot", r"^(.+)()$", 8),
     "YouTubeVOS": _Naming("youtube-vos", r"^(.+)_(\d+)$", 5),
 }
+MINED_FORMATS = [naming.format for naming in _NAMINGS.values()]
 
 
 class FeatureFile(NamedTuple):
@@ -43,7 +44,7 @@ class FeatureFile(NamedTuple):
 
 
 def read_names(path: Path) -> pl.DataFrame:
-    """One row per line: its `position` and `name`, and the format, sequence, track and frame `number` that it names.
+    """Return a row per line: its `position` and `name`, and the format, sequence, track and frame `number` it names.
 
     A name of no known form has nulls.
     """
@@ -67,7 +68,10 @@ def _identify(names: pl.DataFrame, naming: _Naming) -> pl.DataFrame:
 
 
 def map_embeddings(path: Path, count: int) -> np.ndarray:
-    """The (count, 128) vectors of an Annoy file. Annoy never loads it, since it would trust a file of any shape."""
+    """Return the (count, 128) vectors of an Annoy file.
+
+    Annoy never loads it, since it would trust a file of any shape.
+    """
     read_file(str(path), limit=0, span=(0, 0))  # Names a missing or unreadable file.
     size = path.stat().st_size
     if size % _NODE.itemsize or size // _NODE.itemsize <= count:
@@ -105,7 +109,7 @@ def feature_path(root: Path, name: str) -> Path:
 
 
 def _read_array(archive: zipfile.ZipFile, key: str) -> np.ndarray:
-    """Unlike `np.load`, this looks at the stated shape before it takes the memory."""
+    """Read one array of an .npz file. Unlike `np.load`, this checks the stated shape before it takes the memory."""
     with archive.open(f"{key}.npy") as member:
         is_first_version = np.lib.format.read_magic(member) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0

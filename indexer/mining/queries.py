@@ -1,23 +1,25 @@
 """Asking a mining questions: the table `neighbours`, and live searches."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
 from indexer.errors import FramedexError
-from indexer.index import Index
 from indexer.mining.forest import Forest
 from indexer.mining.store import KEY, KEY_TYPES, TRACK, Mined
+from indexer.tables import Tables
 
 _FAR_END = {name: f"neighbour_{name}" for name in KEY}
 _PAIRS = pl.Schema({**KEY_TYPES, **{_FAR_END[name]: KEY_TYPES[name] for name in KEY}, "distance": pl.Float32()})
 _PAIRS_AT_ONCE = 2**19
 
+_forests = WeakKeyDictionary[Tables, tuple[pl.DataFrame, Forest]]()
 
-def mined_table(index: Index, name: str, dataset: str | None) -> pl.LazyFrame:
+
+def mined_table(index: Tables, name: str, dataset: str | None) -> pl.LazyFrame:
     mined = Mined(index, None if dataset is None else [dataset])
     # Neighbours reach into every mined dataset, so all of those have to be unchanged.
     table = _pairs(Mined(index)) if name == "neighbours" else mined.scan(name)
@@ -25,13 +27,17 @@ def mined_table(index: Index, name: str, dataset: str | None) -> pl.LazyFrame:
 
 
 def _pairs(mined: Mined) -> pl.LazyFrame:
-    """Named as they are read, since there may be hundreds of millions. A filter on the near end skips the rest."""
+    """Return the table `neighbours`, made as it is read, since it may have hundreds of millions of rows.
+
+    A filter on the item's own columns skips the other items.
+    """
 
     def batches(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _batch_size: int | None
     ) -> Iterator[pl.DataFrame]:
         near = items = mined.items()
-        if predicate is not None and set(predicate.meta.root_names()) <= set(KEY):
+        # Polars applies the limit first and the filter to what it leaves, so a filter cannot skip items then.
+        if predicate is not None and limit is None and set(predicate.meta.root_names()) <= set(KEY):
             near = items.filter(predicate)
         far = items.select(KEY).rename(_FAR_END)
         for part in near.iter_slices(max(_PAIRS_AT_ONCE // mined.neighbours.shape[1], 1)):
@@ -50,11 +56,11 @@ def _pairs(mined: Mined) -> pl.LazyFrame:
     return register_io_source(batches, schema=_PAIRS)
 
 
-def nearest_tracks(index: Index, dataset: str, sequence: str, track: int, frame: int, k: int) -> pl.DataFrame:
+def nearest_tracks(index: Tables, dataset: str, sequence: str, track: int, frame: int, k: int) -> pl.DataFrame:
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
     Mined(index, [dataset])  # Refuses a dataset that was left out.
-    items, forest = _opened(index)
+    items, forest = _jobs_if_wanted(index)
     own = (pl.col("dataset") == dataset) & (pl.col("sequence") == sequence) & (pl.col("track") == track)
     if (candidates := items.filter(own)).is_empty():
         raise FramedexError(
@@ -71,7 +77,8 @@ def nearest_tracks(index: Index, dataset: str, sequence: str, track: int, frame:
         count *= 4
 
 
-@lru_cache(maxsize=2)
-def _opened(index: Index) -> tuple[pl.DataFrame, Forest]:
-    mined = Mined(index)
-    return mined.items(), mined.forest()
+def _jobs_if_wanted(index: Tables) -> tuple[pl.DataFrame, Forest]:
+    if index not in _forests:
+        mined = Mined(index)
+        _forests[index] = mined.items(), mined.forest()
+    return _forests[index]

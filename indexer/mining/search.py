@@ -26,7 +26,7 @@ def check_device(device: str) -> None:
 
 
 def track_numbers(items: pl.DataFrame) -> np.ndarray:
-    """Each item's track, counted from 0."""
+    """Return each item's track, counted from 0."""
     return items.select(pl.struct(TRACK).rle_id()).to_series().to_numpy().astype(np.int64)
 
 
@@ -49,7 +49,10 @@ class Group:
         self.keys = np.column_stack([vectors, np.einsum("nd,nd->n", vectors, vectors)])
 
     def nearest(self, embeddings: np.ndarray, tracks: np.ndarray) -> np.ndarray:
-        """For Q items, the nearest item of each of the nearest other tracks: (Q, width), unordered, padded with -1."""
+        """Return the nearest item of each of the nearest other tracks.
+
+        For Q items, the result is (Q, width), unordered and padded with -1.
+        """
         # A score is the squared distance, less the query's squared length.
         queries = np.column_stack([-2 * (embeddings - self.centre), np.ones(len(embeddings), np.float32)])
         chosen, layers = self._search(queries, tracks)
@@ -92,7 +95,7 @@ class DeviceGroup(Group):
 
 
 def group_members(index: Index, items: pl.DataFrame) -> list[np.ndarray]:
-    """The item numbers of each (dataset, split)."""
+    """Return the item numbers of each (dataset, split)."""
     splits = index.sequences.select("dataset", "sequence", "split")
     numbered = items.lazy().select("dataset", "sequence").with_row_index("item")
     joined = numbered.join(splits, on=["dataset", "sequence"], how="left", maintain_order="left")
@@ -115,7 +118,7 @@ class Search:
         return (slice(start, min(start + size, count)) for start in range(first, count, size))
 
     def rows(self, batch: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Neighbours and distances, both (items of the batch, width)."""
+        """Return a batch's neighbours and distances, both (items of the batch, width)."""
         blocks = [self._block(group, batch) for group in self._groups]
         return np.hstack([found for found, _ in blocks]), np.hstack([distances for _, distances in blocks])
 

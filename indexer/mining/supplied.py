@@ -19,7 +19,7 @@ _log = logging.getLogger("framedex")
 def read_embeddings(
     path: Path, index: Index, boxes: pl.LazyFrame, per_track: int | None
 ) -> tuple[pl.DataFrame, np.ndarray]:
-    """The items, chosen among the `boxes` that the file has a row for, and their embeddings (N, D)."""
+    """Return the items, chosen among the `boxes` that the file has a row for, and their embeddings (N, D)."""
     if not path.is_file():
         raise FramedexError(f"{path}: there is no such file. Give a Parquet file of embeddings.")
     try:

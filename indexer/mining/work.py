@@ -17,7 +17,7 @@ from rich.filesize import decimal
 
 from indexer.errors import FramedexError
 from indexer.index import Index
-from indexer.mining.store import work_folder
+from indexer.mining.publishing import work_folder
 
 _SAVE_EVERY_S = 30
 
@@ -39,7 +39,7 @@ class Work:
             folder.mkdir()
 
     def arrays(self, stage: str, **layouts: tuple[tuple[int, ...], DTypeLike]) -> list[Any]:
-        """The arrays of a stage, by shape and type: as it left them, or zeros."""
+        """Return the arrays of a stage, by shape and type: as it left them, or zeros."""
         paths = [self._folder / f"{name}.npy" for name in layouts]
         if self.done.get(stage):
             arrays = [open_memmap(path, "r+") for path in paths]
@@ -55,7 +55,7 @@ class Work:
         return arrays
 
     def require_space(self, size: int) -> None:
-        """Writing to a memory map on a full disk kills the process, so ask first."""
+        """Raise unless the disk has `size` bytes free. Writing to a memory map on a full disk kills the process."""
         if size > (free := shutil.disk_usage(self._folder).free):
             raise FramedexError(
                 f"{self._folder}: the mining needs {decimal(size)}, but the disk has {decimal(free)} free. "
@@ -82,7 +82,10 @@ class Work:
 
 @contextmanager
 def resumable(index: Index, identity: str) -> Iterator[Work]:
-    """Yields the work so far. It is kept if the block fails, and deleted if it succeeds. One mining at a time."""
+    """Open the work folder, with any work done so far.
+
+    It is kept if the block fails, and deleted if it succeeds. One mining runs at a time.
+    """
     folder = work_folder(index)
     try:
         with FileLock(folder.with_suffix(".lock"), timeout=0):

@@ -14,14 +14,13 @@ import numpy as np
 from indexer import limits
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.media.disk import open_file, read_span, retrying
-from indexer.media.pictures import Picture
-from indexer.packing.tiles import TiledPicture
+from indexer.packing.entries import file_in
 
 _HALVES = struct.Struct("<QQ")
 
 
 class Entry(NamedTuple):
-    """`head` is 0 for a file that is stored as it is."""
+    """Where one file lies in a pack. `head` is the length of the entry's head, as `entries.py` has it."""
 
     shard: int
     offset: int
@@ -38,7 +37,9 @@ def shard_name(shard: int) -> str:
 
 
 def lookup_path(generation: Path, dataset: str) -> Path:
-    """uint64 (6, files): both halves of each path's hash, sorted by the first, and then its `Entry`.
+    """Return the path of the array in which a pack's files are looked up. It exists only if the dataset is packed.
+
+    The array is uint64 (6, files): both halves of each path's hash, sorted by the first, and then its `Entry`.
 
     It lies with the arrays, so that it goes when the dataset is read again.
     """
@@ -50,7 +51,10 @@ def path_hash(path: str) -> bytes:
 
 
 class Pack:
-    """It is safe in any thread or fork, and pickles as its paths. Each shard is opened once."""
+    """Reads the files of one dataset's pack.
+
+    It is safe in any thread or fork, and pickles as its paths. Each shard is opened once.
+    """
 
     def __init__(self, generation: Path, dataset: str) -> None:
         self._arguments, self._folder = (generation, dataset), shard_folder(generation, dataset)
@@ -79,41 +83,35 @@ class Pack:
                 break
         return None
 
-    def tiled_entries(self, paths: Sequence[str]) -> np.ndarray:
-        """int64 (paths, 4): each `Entry`, with an open descriptor in place of its shard.
+    def spans(self, paths: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return which paths are in the pack, and their `Entry` as int64 (found, 4) with a descriptor for its shard.
 
-        A row is zeros unless the file is tiled and its shard opens. `picture` reads the others, or says why it cannot.
+        That is -1 for a shard that does not open. `read` says why.
         """
-        entries = self._likely_entries(paths)
-        shards, lengths, heads = entries[:, 0], entries[:, 2], entries[:, 3]
-        is_tiled, found = (heads > 0) & (lengths <= limits.BYTES_PER_IMAGE), np.zeros_like(entries)
-        for shard in np.unique(shards[is_tiled]).tolist():
-            with suppress(OSError):
-                descriptor, own = self._descriptor(shard), is_tiled & (shards == shard)
-                found[own, 0], found[own, 1:] = descriptor, entries[own, 1:]
-        return found
-
-    def picture(self, entry: Entry, path: str, stated_size: tuple[int, int] | None = None) -> Picture:
-        data = self._read(entry)
-        return TiledPicture(data, path) if entry.head else Picture(data, path, stated_size)
-
-    def read(self, entry: Entry, path: str) -> bytes:
-        return self.picture(entry, path).data if entry.head else self._read(entry)
-
-    def _likely_entries(self, paths: Sequence[str]) -> np.ndarray:
-        """int64 (paths, 4). Zeros for a file that is absent, or that `find` has to look further for."""
         keys = np.frombuffer(b"".join(map(path_hash, paths)), "<u8").reshape(-1, 2)
-        if not len(self._keys):
-            return np.zeros((len(keys), 4), np.int64)
         found = self._lookup[:, self._keys.searchsorted(keys[:, 0]).clip(max=len(self._keys) - 1)].T
-        return found[:, 2:].astype(np.int64) * (found[:, :2] == keys).all(axis=1, keepdims=True)
+        is_packed, entries = found[:, 0] == keys[:, 0], found[:, 2:].astype(np.int64)
+        shares_half = is_packed & (found[:, 1] != keys[:, 1])  # of its hash with another path
+        for at in np.flatnonzero(shares_half).tolist():
+            entry = self.find(paths[at])
+            is_packed[at], entries[at] = entry is not None, entry or 0
+        entries, shards = entries[is_packed], entries[is_packed, 0]
+        entries[:, 0] = -1
+        for shard in np.unique(shards).tolist():
+            with suppress(OSError):
+                entries[shards == shard, 0] = self._descriptor(shard)
+        return is_packed, entries
 
-    def _read(self, entry: Entry) -> bytes:
-        path = self._shard_path(entry.shard)
-        is_possible = entry.offset < 2**62 and entry.length <= limits.BYTES_PER_IMAGE
-        data = retrying(lambda _: self._read_once(entry), path) if is_possible else None
-        if data is None or len(data) != entry.length:
-            raise UnreadableFile(path, "damaged_file", "the pack is cut off or garbled; copy or pack it again")
+    def read(self, entry: Entry, path: str, stored: bytes | None = None) -> bytes:
+        """Return the copy of the file at `path`. `stored` are the entry's bytes, if they have been read already."""
+        shard = self._shard_path(entry.shard)
+        if stored is None and entry.offset < 2**62 and entry.length <= limits.BYTES_PER_IMAGE * 2:
+            stored = retrying(lambda _: self._read_once(entry), shard)
+        if stored is None or len(stored) != entry.length:
+            raise UnreadableFile(shard, "damaged_file", "the pack is cut off or garbled; copy or pack it again")
+        if (data := file_in(stored, entry.head)) is None:
+            remedy = "restore the shard from a backup. Only if you have all the originals, delete it and pack again"
+            raise UnreadableFile(path, "damaged_file", f"its copy in {shard} is garbled; {remedy}")
         return data
 
     def _read_once(self, entry: Entry) -> bytes:

@@ -7,38 +7,46 @@ from typing import BinaryIO, Self
 
 import polars as pl
 
-from indexer.packing.reading import shard_name
+from indexer.originals import STAMPS, Stamp
+from indexer.packing.entries import ENTRY_FORMAT
+from indexer.packing.reading import Entry, shard_name
 
-# `size` and `modified_ns` are the original's, so that packing again can tell whether it changed.
-LISTING = pl.Schema(
-    {"path": pl.String, **dict.fromkeys(("shard", "offset", "length", "head", "size", "modified_ns"), pl.Int64)}
-)
+# The stamp is the original's, so that a change to it shows. `format` is the entry's, and null for format 1.
+LISTING = pl.Schema([*STAMPS.items(), *((name, pl.Int64) for name in (*Entry._fields, "format"))])
 
 
 def listing_path(folder: Path, shard: int) -> Path:
     return (folder / shard_name(shard)).with_suffix(".parquet")
 
 
-def read_listings(folder: Path) -> pl.DataFrame:
-    """The latest entry of each path, in the shards that are still whole."""
+def read_listings(*folders: Path, latest: bool = True) -> pl.DataFrame:
+    """Return the entries that their shards still hold whole: the `latest` of each path, or all."""
     listings = [pl.DataFrame(schema=LISTING)]
-    for path in sorted(folder.glob("*.parquet")):
+    for path in (path for folder in folders for path in sorted(folder.glob("*.parquet"))):
         with suppress(OSError, pl.exceptions.PolarsError):  # Its files are then packed again.
-            listing = pl.read_parquet(path, glob=False)
-            if path.with_suffix(".pack").stat().st_size >= (listing["offset"] + listing["length"])[-1]:
-                listings.append(listing)
-    return pl.concat(listings).unique("path", keep="last", maintain_order=True)
+            listing = pl.scan_parquet(
+                path, glob=False, hive_partitioning=False, schema=LISTING, missing_columns="insert"
+            )
+            is_whole = pl.col("offset") + pl.col("length") <= path.with_suffix(".pack").stat().st_size
+            listings.append(listing.filter(is_whole).collect())
+    entries = pl.concat(listings)
+    return entries.unique("path", keep="last", maintain_order=True) if latest else entries
 
 
 class ShardWriter:
-    """Appends entries to new shards of about `shard_bytes`. Leaving the block keeps what was written."""
+    """Appends entries to new shards of about `shard_bytes`, numbered on from those in `published`.
 
-    def __init__(self, folder: Path, shard_bytes: int) -> None:
+    Leaving the block keeps what was written.
+    """
+
+    def __init__(self, folder: Path, published: Path, shard_bytes: int) -> None:
         self._folder, self._shard_bytes = folder, shard_bytes
         for path in folder.glob("*.pack"):
             if not path.with_suffix(".parquet").exists():  # Left by a run that was killed.
                 path.unlink()
-        self._shard = max((int(path.stem) for path in folder.glob("*.parquet")), default=-1) + 1
+        self.first_shard = self._shard = (
+            max((int(path.stem) for each in (folder, published) for path in each.glob("*.pack")), default=-1) + 1
+        )
         self._file: BinaryIO | None = None
         self._rows: list[tuple[object, ...]] = []
 
@@ -48,11 +56,11 @@ class ShardWriter:
     def __exit__(self, *exception: object) -> None:
         self._close_shard()
 
-    def add(self, path: str, entry: bytes, head: int, size: int, modified_ns: int) -> None:
+    def add(self, stamp: Stamp, entry: bytes, head: int) -> None:
         self._file = self._file or (self._folder / shard_name(self._shard)).open("xb")
         offset = self._file.tell()
         self._file.write(entry)
-        self._rows.append((path, self._shard, offset, len(entry), head, size, modified_ns))
+        self._rows.append((*stamp, self._shard, offset, len(entry), head, ENTRY_FORMAT))
         if offset + len(entry) >= self._shard_bytes:
             self._close_shard()
 

@@ -21,7 +21,7 @@ _PLAINLY_PIXELS = 4
 
 
 def column_name(text: str) -> str:
-    """`Visible Ratio` as `visible_ratio`."""
+    """Normalise a column's heading: `Visible Ratio` becomes `visible_ratio`."""
     return re.sub(r"[\s_-]+", "_", text.lower().strip(" \t\xa0\ufeff\u200b\"'#"))
 
 
@@ -46,7 +46,7 @@ def check_scale(numbers: np.ndarray, normalized: bool | None, path: str) -> None
 
 
 def to_corners(numbers: np.ndarray, box_format: str, sizes: np.ndarray | None = None) -> np.ndarray:
-    """Boxes (n, 4) as x1, y1, x2, y2 in pixels. `sizes` (n, 2), as width and height, scales normalised ones."""
+    """Convert boxes (n, 4) to x1, y1, x2, y2 in pixels. `sizes` (n, 2), as width and height, scales normalised ones."""
     with np.errstate(invalid="ignore", over="ignore"):
         if sizes is not None:
             numbers = numbers * np.tile(sizes, 2)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
-from indexer.schema import FRAME_STATES, SUBSEQ_STATES
+# The values of `frame_state` and `subseq_state` in the table `candidates`.
+FRAME_STATES, SUBSEQ_STATES = ("H", "G", "K", "J"), ("HH", "HK", "HG")
 
 Report = Callable[[str], None]
 
@@ -14,7 +15,7 @@ _LARGEST = 1e30  # It has to fit float32.
 
 
 class _Frame(NamedTuple):
-    """`search_area` is x, y, w, h, and cells are (row, column). Candidates come by falling score."""
+    """One frame's entry. `search_area` is x, y, w, h, cells are (row, column), and candidates come by falling score."""
 
     search_area: list[float]
     target: list[float]
@@ -23,7 +24,10 @@ class _Frame(NamedTuple):
 
 
 def candidate_rows(entry: Any, num_frames: int, visible: Collection[int], report: Report) -> list[dict[str, Any]]:
-    """Rows of `candidates`, from `frame` on. `visible` holds the frames that show the target."""
+    """Return a sequence's rows of `candidates`, without `dataset` and `sequence`.
+
+    `visible` holds the frames that show the target.
+    """
     if entry == {}:
         return []
     if fault := _entry_fault(entry):

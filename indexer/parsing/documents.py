@@ -1,5 +1,6 @@
 """JSON and XML files, within the limits on nesting and entities."""
 
+import gc
 import gzip
 import io
 import json
@@ -7,7 +8,6 @@ import zlib
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
-import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from indexer import limits
@@ -18,10 +18,9 @@ from indexer.parsing.text import decode
 # What a JSON record of the wrong form raises.
 RECORD_FAULTS = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
-_NO_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-
 
 def read_json(files: Files, path: str) -> Any:
+    """Read a JSON file. One that is missing, damaged or past a limit raises `UnreadableFile`."""
     return _parse_json(decode(files.read(path, limits.BYTES_PER_JSON_FILE), path), path)
 
 
@@ -39,42 +38,38 @@ def read_gzipped_json(files: Files, path: str) -> Any:
 
 
 def text(value: Any) -> str:
-    """A JSON value that has to be a name. Any other is a ValueError."""
+    """Return a JSON value that has to be a non-empty string. Any other is a ValueError."""
     if not isinstance(value, str) or not value:
         raise ValueError(f"{value!r:.30} is not a name")
     return storable(value)
 
 
 def storable(value: Any) -> str:
-    """The value as text. JSON can hold half a surrogate pair, which Parquet cannot, so that is a ValueError."""
+    """Return the value as text. JSON can hold half a surrogate pair, which Parquet cannot, so that is a ValueError."""
     return str(value).encode().decode()
 
 
 def cause_of(fault: Exception) -> str:
-    """Why a record could not be read, in words."""
+    """Return why a record could not be read, in words."""
     return f"it lacks {fault}" if isinstance(fault, KeyError) else str(fault)
 
 
 def _parse_json(text: str, path: str) -> Any:
-    if _json_depth(text) > limits.NESTING_DEPTH:
-        raise UnreadableFile(path, "over_limit", f"the JSON nests deeper than {limits.NESTING_DEPTH} levels; check it")
     try:
-        return json.loads(text)
+        document = json.loads(text)
     except json.JSONDecodeError as error:
         reason = f"this is not valid JSON ({error.msg}); correct it or fetch it again"
         raise UnreadableFile(path, "damaged_file", reason, error.lineno) from None
     except ValueError:
         raise UnreadableFile(path, "over_limit", "the JSON holds a number of thousands of digits; check it") from None
-
-
-def _json_depth(text: str) -> int:
-    """From the brackets outside strings, which costs far less than walking the parsed values."""
-    unescaped = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NO_STRUCTURE), np.uint8)
-    is_quote = marks == ord('"')
-    brackets = marks[~(np.logical_xor.accumulate(is_quote) | is_quote)]
-    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
-    return int(steps.cumsum(dtype=np.int32).max(initial=0))
+    except RecursionError:
+        raise _too_deep(path, "JSON") from None
+    level = [document]
+    for _ in range(limits.NESTING_DEPTH):
+        level = gc.get_referents(*level)  # The items of its lists and dicts, without a loop in Python over millions.
+    if any(isinstance(value, list | dict) for value in level):
+        raise _too_deep(path, "JSON")
+    return document
 
 
 def read_xml(files: Files, path: str) -> Element:
@@ -90,4 +85,9 @@ def read_xml(files: Files, path: str) -> Element:
     for _ in range(limits.NESTING_DEPTH):
         if not (level := [child for element in level for child in element]):
             return root
-    raise UnreadableFile(path, "over_limit", f"the XML nests deeper than {limits.NESTING_DEPTH} levels")
+    raise _too_deep(path, "XML")
+
+
+def _too_deep(path: str, language: str) -> UnreadableFile:
+    reason = f"the {language} nests deeper than {limits.NESTING_DEPTH} levels; check it"
+    return UnreadableFile(path, "over_limit", reason)

@@ -8,7 +8,7 @@ import numpy as np
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, is_clutter, join, natural_order
-from indexer.media.disk import read_zip_member
+from indexer.media.disk import read_image
 from indexer.media.pictures import IMAGE_SUFFIXES, Picture
 from indexer.records import Frames
 
@@ -17,12 +17,12 @@ _MOST_DIGITS = 18  # What int64 holds.
 
 
 def image_names(files: Files, folder: str) -> list[str]:
-    """The images in a folder, with numbers in numeric order."""
+    """Return the images in a folder, with numbers in numeric order."""
     return natural_order(files.names(folder, tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)))
 
 
 def by_number(names: Iterable[str], suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[int, str]:
-    """The files named `<number>.<suffix>`. Where a number has several, the first in order wins."""
+    """Return the files named `<number>.<suffix>`. Where a number has several, the first in order wins."""
     found: dict[int, str] = {}
     for name in names:
         stem, _, suffix = name.rpartition("/")[2].rpartition(".")
@@ -46,11 +46,11 @@ class NumberedImages:
         return sorted(self._names)
 
     def count_from(self, first: int) -> int:
-        """How many frames the numbering implies when it starts at `first` and has no gaps."""
+        """Return how many frames the numbering implies when it starts at `first` and has no gaps."""
         return max(self._names, default=first - 1) - first + 1
 
     def frames(self, numbers: range | list[int], size: tuple[int, int] | None = None) -> Frames:
-        """The frames with these numbers, on disk or not. Without `size`, one header gives it for all."""
+        """Return the frames with these numbers, on disk or not. Without `size`, one header gives it for all."""
         if len(numbers) > limits.FRAMES_PER_SEQUENCE:
             reason = f"frame number {numbers[-1]:,} is past the limit of {limits.FRAMES_PER_SEQUENCE:,} frames"
             raise UnreadableFile(self._folder, "over_limit", f"{reason}; remove stray files or split the video")
@@ -79,12 +79,20 @@ class ZippedImages(NumberedImages):
         status = self._files.status(self._folder)
         self._files.note(self._folder, "zip", status, None)
         self._spans: dict[str | None, tuple[int, int]] = {}
+        if (
+            status is None
+            and self._files.packed
+            and (packed := self._files.packed.members(self._files.absolute(self._folder)))
+        ):
+            return packed
         try:
             with zipfile.ZipFile(self._files.absolute(self._folder)) as archive:
                 members, end = sorted(archive.infolist(), key=lambda m: m.header_offset), archive.start_dir
         except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
             self._files.report("damaged_file", f"the zip cannot be read ({error}); fetch it again", self._folder)
             return []
+        directory = repr([(member.filename, member.CRC, member.header_offset) for member in members])
+        self._files.note(self._folder, "zip", status, directory.encode())  # So a copy of the zip is no change.
         ends = [member.header_offset for member in members[1:]] + [end]
         for member, member_end in zip(members, ends, strict=False):
             length = member_end - member.header_offset
@@ -98,12 +106,12 @@ class ZippedImages(NumberedImages):
                 self._spans[member.filename] = (member.header_offset, length)
         return sorted(filter(None, self._spans))
 
-    def _zip_spans(self, names: list[str | None]) -> np.ndarray:
-        return np.array([self._spans.get(name, (0, 0)) for name in names]).reshape(-1, 2)
+    def _zip_spans(self, names: list[str | None]) -> np.ndarray | None:
+        return np.array([self._spans.get(name, (0, 0)) for name in names]).reshape(-1, 2) if self._spans else None
 
 
 def listed_frames(files: Files, paths: list[str]) -> Frames:
-    """Frames whose paths an annotation gives. One that climbs out of the root is reported, never read."""
+    """Return the `Frames` with these paths, noting which exist. A path that leaves the root is reported, never read."""
     exists = []
     for path in paths:
         folder, _, name = path.rpartition("/")
@@ -117,7 +125,7 @@ def listed_frames(files: Files, paths: list[str]) -> Frames:
 
 
 def first_size(files: Files, frames: Frames) -> tuple[int, int] | None:
-    """(width, height) of the first frame that can be read, or None."""
+    """Return the width and height of the first frame that can be read, or None."""
     on_disk = np.flatnonzero(np.broadcast_to(frames.exists, len(frames)))
     for position in on_disk[:_HEADERS_TRIED]:
         path = frames.paths[position]
@@ -125,7 +133,7 @@ def first_size(files: Files, frames: Frames) -> tuple[int, int] | None:
             if frames.zip_spans is None:
                 data = files.read(path, limits.BYTES_PER_IMAGE)
             else:
-                data = read_zip_member(files.absolute(path), tuple(frames.zip_spans[position].tolist()))
+                data = read_image(files.absolute(path), tuple(frames.zip_spans[position].tolist()))
             picture = Picture(data, path)
         except UnreadableFile as error:
             files.report(error.kind, error.reason, path)

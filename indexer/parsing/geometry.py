@@ -1,36 +1,19 @@
-"""Depth maps, soft masks and point clouds."""
+"""Decoding depth, disparity, instance ids, soft masks and point clouds."""
 
 import io
-import re
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured
 
-from indexer.errors import UnreadableFile
+from indexer.errors import FramedexError, UnreadableFile
 from indexer.media.pictures import Picture, open_image
 from indexer.media.png import Kind, decode_png
 
-_PLY_TYPES = {
-    name: code
-    for code, names in {
-        "i1": "char int8",
-        "u1": "uchar uint8",
-        "i2": "short int16",
-        "u2": "ushort uint16",
-        "i4": "int int32",
-        "u4": "uint uint32",
-        "f4": "float float32",
-        "f8": "double float64",
-    }.items()
-    for name in names.split()
-}
-_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_HEADER_END = re.compile(rb"\nend_header\r?\n")
-_COLOURS = ["red", "green", "blue"]
+_STEPS_PER_PIXEL = 256  # of stored disparity
+_EXR_SIGNATURE = b"v/1\x01"
 
 
 def decode_grey(data: bytes, path: str) -> np.ndarray:
-    """(height, width) uint8."""
+    """Decode an image to uint8 grey values (height, width)."""
     for kind in (Kind.GREY, Kind.BLACK_AND_WHITE):
         if (pixels := decode_png(data, path, kind)) is not None:
             return pixels
@@ -38,7 +21,9 @@ def decode_grey(data: bytes, path: str) -> np.ndarray:
 
 
 def decode_half_floats(data: bytes, path: str) -> np.ndarray:
-    """(height, width) float16, from a 16-bit PNG whose bits are half floats."""
+    """Decode a 16-bit PNG whose bits are half floats, to float16 (height, width)."""
+    if data.startswith(_EXR_SIGNATURE):  # The file is sound, so a loader must not skip it as unreadable.
+        raise FramedexError(f"{path} is in EXR, which framedex cannot read. Convert it to a 16-bit PNG of half floats.")
     if (bits := decode_png(data, path, Kind.GREY_16)) is not None:
         return bits.view(np.float16)
     with open_image(data, path) as image:
@@ -47,33 +32,41 @@ def decode_half_floats(data: bytes, path: str) -> np.ndarray:
         return np.asarray(image).view(np.float16)
 
 
+def decode_16_bit(data: bytes, path: str, size: tuple[int, int] | None = None) -> np.ndarray:
+    """Decode a 16-bit image to uint16 (height, width). `size` is the width and height that it must have."""
+    values = decode_png(data, path, Kind.GREY_16)
+    if values is not None and size in (None, values.shape[::-1]):
+        return values
+    with open_image(data, path) as image:
+        if not image.mode.startswith("I"):
+            reason = "it is not a 16-bit grey image, so its values are lost; restore the original file"
+            raise UnreadableFile(path, "damaged_file", reason)
+        if size and image.size != size:
+            reason = f"it is {image.width} x {image.height} and its frame {size[0]} x {size[1]}; bring them to one size"
+            raise UnreadableFile(path, "size_mismatch", reason)
+        return np.asarray(image, np.uint16)
+
+
+def depth_of(stored: np.ndarray, baseline: float, focal_length: float) -> np.ndarray:
+    """Convert a disparity image's values to float32 metres, with 0 where the disparity is invalid or zero."""
+    depths = np.zeros(2**16, np.float32)
+    depths[2:] = baseline * focal_length * _STEPS_PER_PIXEL / np.arange(1, len(depths) - 1)
+    return depths.take(stored)
+
+
 def decode_point_cloud(data: bytes, path: str) -> np.ndarray:
-    """(n, 6) float32 from a PLY file: x, y, z, and red, green, blue from 0 to 1, which are 0 if it has none."""
+    """Decode a PLY file to float32 (n, 6): x, y, z, then red, green, blue from 0 to 1, which are 0 if it has none."""
+    from trimesh.exchange.ply import load_ply  # The import takes most of a second, and few recipes need it.
+
     try:
-        vertices = _vertices(data)
-        cloud = np.zeros((len(vertices), 6), np.float32)
-        cloud[:, :3] = structured_to_unstructured(vertices[["x", "y", "z"]])
-        if "red" in (vertices.dtype.names or ()):
-            colours = structured_to_unstructured(vertices[_COLOURS])
-            cloud[:, 3:] = colours if colours.dtype.kind == "f" else colours / np.iinfo(colours.dtype).max
-    except (IndexError, KeyError, OverflowError, ValueError) as error:
+        ply = load_ply(io.BytesIO(data), fix_texture=False, skip_materials=True)
+        points, colours = ply.get("vertices", np.empty((0, 3))), ply.get("vertex_colors")
+        if len(points) != ply["metadata"]["_ply_raw"]["vertex"]["length"]:
+            raise ValueError("it is cut off")
+        cloud = np.zeros((len(points), 6), np.float32)
+        cloud[:, :3] = points
+        if colours is not None:
+            cloud[:, 3:] = colours[:, :3] / (1 if colours.dtype.kind == "f" else np.iinfo(colours.dtype).max)
+    except Exception as error:  # trimesh does not validate, so damage surfaces as errors of any type.
         raise UnreadableFile(path, "damaged_file", f"the PLY file cannot be read ({error}); fetch it again") from None
     return cloud
-
-
-def _vertices(data: bytes) -> np.ndarray:
-    if not data.startswith(b"ply") or not (end := _HEADER_END.search(data)):
-        raise ValueError("it has no header")
-    preamble, first, *_ = data[: end.start()].decode("latin-1").split("\nelement ")
-    encoding = preamble.split("\nformat ")[1].split()[0]
-    (element, count), *lines = (line.split() for line in first.splitlines())
-    if element != "vertex" or not 0 <= int(count) <= len(data):
-        raise ValueError(f"it begins with {count} of {element}")
-    order = _BYTE_ORDERS[encoding]
-    dtype = np.dtype([(words[2], order + _PLY_TYPES[words[1]]) for words in lines if words[:1] == ["property"]])
-    if encoding != "ascii" or not int(count):
-        return np.frombuffer(data, dtype, int(count), end.end())
-    vertices = np.loadtxt(io.BytesIO(data[end.end() :]), dtype, max_rows=int(count), ndmin=1)
-    if len(vertices) < int(count):
-        raise ValueError("it is cut off")
-    return vertices

@@ -20,17 +20,20 @@ _MOST_GREY_IDS = 64
 
 
 def decode_mask(data: bytes, path: str) -> np.ndarray:
-    """Each pixel's id, (height, width) uint8. 0 is background; see `object_pixels` for 255."""
+    """Decode a mask to each pixel's id, uint8 (height, width). 0 is background; see `object_pixels` for 255."""
     return _decode(data, path)[0]
 
 
 def object_pixels(ids: np.ndarray, track: int) -> np.ndarray:
-    """Where a track is. 255 is void, except in black and white masks, whose one object is track 0."""
+    """Return which pixels belong to a track.
+
+    255 is void, except in black and white masks, whose one object is track 0.
+    """
     return ids == (track or VOID)
 
 
 def measure(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The n ids other than 0, their boxes (n, 4), which end one past the last pixel, and their pixel counts."""
+    """Return the n ids other than 0, their boxes (n, 4), which end one past the last pixel, and their pixel counts."""
     # A mask has a few runs of equal pixels per row, so after one pass there is little left to look at.
     begins_run = np.ones(ids.shape, bool)
     np.not_equal(ids[:, 1:], ids[:, :-1], out=begins_run[:, 1:])
@@ -57,13 +60,16 @@ class NumberedMasks:
         return sorted(self._names)
 
     def report_gaps(self, frames: Frames) -> None:
-        """For the splits in which every frame should have a mask."""
+        """Report the frames without a mask. Call it for the splits in which every frame should have one."""
         if missing := len(frames) - len(self._names):
             message = f"{missing} of {len(frames)} frames have no mask, and so no boxes; restore the masks"
             self._files.report("missing_file", message, self._folder)
 
     def tracks(self, frames: Frames, categories: Mapping[int, str]) -> list[Track]:
-        """A row wherever an object has pixels. Gives `frames` the paths of the masks that could be read."""
+        """Return the tracks, with a box wherever an object has pixels.
+
+        It also gives `frames` the paths of the masks that could be read.
+        """
         rows: dict[int, list[tuple[int, ...]]] = defaultdict(list)
         sizes = np.tile(np.asarray(frames.size or (0, 0)), (len(frames), 1))
         frames.size, frames.mask_paths = sizes, [None] * len(frames)
@@ -95,7 +101,7 @@ class NumberedMasks:
         return [_track(value, np.array(own), categories.get(value)) for value, own in rows.items()]
 
     def _agreed_size(self, frames: Frames, position: int, ids: np.ndarray, path: str) -> tuple[int, int]:
-        """The mask's (width, height), once its own frame is known not to contradict it."""
+        """Return the mask's (width, height), once its own frame is known not to contradict it."""
         height, width = ids.shape
         size = first_size(self._files, Frames([frames.paths[position]], np.asarray(frames.exists)[position]))
         if size and size != (width, height):
@@ -115,7 +121,7 @@ def _check_sharp(count: int, is_grey: bool, path: str) -> None:
 
 
 def _decode(data: bytes, path: str) -> tuple[np.ndarray, bool]:
-    """The ids, and whether they were shades of grey rather than palette entries."""
+    """Return the ids, and whether they were shades of grey rather than palette entries."""
     for kind in (Kind.PALETTE, Kind.GREY):
         if (ids := decode_png(data, path, kind)) is not None:
             return ids, kind is Kind.GREY
@@ -148,7 +154,10 @@ def _from_colours(pixels: np.ndarray, path: str) -> tuple[np.ndarray, bool]:
 
 @cache
 def _voc_palette() -> dict[int, int]:
-    """The id of each 0xRRGGBB. An id's bits are dealt to red, green and blue in turn, from their top bit down."""
+    """Return the id of each 0xRRGGBB.
+
+    An id's bits are dealt to red, green and blue in turn, from their top bit down.
+    """
     palette = {}
     for value in range(256):
         rgb = [sum((value >> (3 * turn + channel) & 1) << (7 - turn) for turn in range(3)) for channel in range(3)]

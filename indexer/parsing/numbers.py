@@ -23,12 +23,12 @@ _REPORTED_LINES = 10
 
 
 def split_numbers(line: str) -> list[float] | None:
-    """The numbers on a line, between commas, semicolons or white space. None if it holds anything else."""
+    """Return the numbers on a line, between commas, semicolons or white space. None if it holds anything else."""
     return _numbers(_fields(line))
 
 
 def split_rows(lines: list[str]) -> list[list[float] | None]:
-    """`split_numbers` for a file's lines, without any column that is empty throughout."""
+    """Apply `split_numbers` to a file's lines, leaving out any column that is empty throughout."""
     rows = [_fields(line) for line in lines]
     filled = {column for row in rows if any(map(_NUMBER.fullmatch, row)) for column, field in enumerate(row) if field}
     return [_numbers([field for column, field in enumerate(row) if field or column in filled]) for row in rows]
@@ -53,7 +53,7 @@ def thousands_lines(files: Files, path: str, numbered: list[Line]) -> set[int]:
 
 
 def _cells(line: str) -> list[str]:
-    """Those of a line that semicolons or tabs divide, rather than commas."""
+    """Return a line's cells if semicolons or tabs divide it, rather than commas."""
     cells = [cell for each in re.split("[;\t]", line) if (cell := each.strip(' ",'))]
     return cells if len(cells) > 2 else []
 
@@ -70,7 +70,7 @@ def _fields(line: str) -> list[str]:
 
 
 def count_title_lines(lines: list[str], expected_rows: int | None = None) -> int:
-    """How many lines at the top are words rather than data.
+    """Return how many lines at the top are words rather than data.
 
     A wordy first line is damage, not a title, when the file needs it to have `expected_rows`.
     """
@@ -83,7 +83,7 @@ def count_title_lines(lines: list[str], expected_rows: int | None = None) -> int
 
 
 def _is_blank(line: str) -> bool:
-    """A spreadsheet writes an empty row as its separators."""
+    """Return whether a line is empty, or has only separators, which is how a spreadsheet writes an empty row."""
     return not line.strip(' \t,;"')
 
 
@@ -95,7 +95,7 @@ def _is_wordy(line: str) -> bool:
 
 
 def read_frame_lines(files: Files, path: str, expected_rows: int | None) -> list[str]:
-    """The lines, without the empty rows at the end that no frame is left for."""
+    """Return the lines, without the empty rows at the end that no frame is left for."""
     lines = read_lines(files, path)
     while len(lines) > (expected_rows or 0) and _is_blank(lines[-1]):
         lines.pop()
@@ -106,7 +106,7 @@ def read_frame_lines(files: Files, path: str, expected_rows: int | None) -> list
 
 
 def frame_lines(files: Files, path: str, lines: list[str], titles: int, expected_rows: int | None) -> list[Line]:
-    """One line per frame. A blank line stands for a frame, unless the other lines alone give every frame one."""
+    """Return one line per frame. A blank line stands for a frame, unless the other lines alone give every frame one."""
     numbered = list(enumerate(lines[titles:], titles + 1))
     if not expected_rows or len(numbered) <= expected_rows:
         return numbered
@@ -120,7 +120,7 @@ def frame_lines(files: Files, path: str, lines: list[str], titles: int, expected
 
 
 def read_rows(files: Files, path: str, columns: int, expected_rows: int | None = None) -> np.ndarray:
-    """(lines, columns) float64, without any title."""
+    """Read a file of numbers as float64 (lines, columns), without any title."""
     lines = read_frame_lines(files, path, expected_rows)
     if not lines:
         return np.empty((0, columns))
@@ -144,7 +144,7 @@ def read_rows(files: Files, path: str, columns: int, expected_rows: int | None =
 
 
 def read_flags(files: Files, path: str, count: int, highest: int = 1, padded: bool = False) -> np.ndarray | None:
-    """(count,) float32 whole numbers from 0 to `highest`, written on one line or one per line.
+    """Read whole numbers from 0 to `highest`, on one line or one per line, as float32 (count,).
 
     Frames that the file leaves out or garbles are NaN, but a `padded` file may leave out the zeros at its end.
     A missing file gives None.
@@ -162,6 +162,23 @@ def read_flags(files: Files, path: str, count: int, highest: int = 1, padded: bo
     if len(fields) > count or (len(fields) < count and not padded):
         message = f"it has {len(fields)} flags for {count} boxes; fetch the sequence's labels again"
         files.report("count_mismatch", message, path)
+    return flags
+
+
+def read_absence_flags(
+    files: Files, path: str, count: int, *, is_recorded: bool, highest: int = 1
+) -> np.ndarray | None:
+    """Read flags that tell where the target is hidden. `is_recorded` says that other sequences have such a file.
+
+    If they do and this one is missing, every flag is NaN, so that no hidden target passes for a present one.
+    """
+    flags = read_flags(files, path, count, highest)
+    if flags is None and is_recorded:
+        files.report("missing_file", "the file is missing, so no frame counts as present; restore it", path)
+        return np.full(count, np.nan, np.float32)
+    if flags is None:
+        message = "no sequence has this file, so its flag is null and hides no box; restore it if the dataset has one"
+        files.report("missing_file", message, path, severity="warning")
     return flags
 
 

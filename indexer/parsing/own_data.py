@@ -1,4 +1,4 @@
-"""What the `folder` and `table` formats share besides boxes: image sizes and the names of splits."""
+"""What the `folder` and `table` formats share besides boxes: image sizes."""
 
 import numpy as np
 
@@ -7,15 +7,12 @@ from indexer.files import Files
 from indexer.parsing.frames import first_size
 from indexer.records import Frames
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "training_set"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validation_set"), "val"),
-    **dict.fromkeys(("test", "testing", "testing_set"), "test"),
-}
-
 
 def every_size(files: Files, frames: Frames) -> np.ndarray:
-    """(N, 2) width and height from each frame's own header. A frame without one takes the first that is known."""
+    """Return each frame's width and height (N, 2) from its own header.
+
+    A frame without one takes the first that is known.
+    """
     exists = np.broadcast_to(frames.exists, len(frames))
     sizes = [first_size(files, Frames([path], on_disk)) for path, on_disk in zip(frames.paths, exists, strict=True)]
     known = next(filter(None, sizes), None)

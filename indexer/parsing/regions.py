@@ -22,7 +22,7 @@ _UNKNOWN, _NOT_VISIBLE = [0], [1]
 
 
 def read_regions(files: Files, path: str, expected_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each line's enclosing box (n, 4) as x1, y1, x2, y2, NaN if it has none, and whether the frame is labelled."""
+    """Return each line's enclosing box (n, 4) as x1, y1, x2, y2, or NaN, and whether the frame is labelled."""
     lines = read_frame_lines(files, path, expected_rows)
     titles = count_title_lines([_unmarked(line) for line in lines], expected_rows)
     numbered = frame_lines(files, path, lines, titles, expected_rows)
@@ -44,7 +44,7 @@ def read_regions(files: Files, path: str, expected_rows: int) -> tuple[np.ndarra
 
 
 def _unmarked(line: str) -> str:
-    """The line without the `m` that marks a mask."""
+    """Return the line without the `m` that marks a mask."""
     bare = line.lstrip(' \t"')
     return bare[1:] if bare.startswith("m") else line
 
@@ -59,7 +59,10 @@ def _shape_box(numbers: list[float]) -> Box | None:
 
 
 def _mask_box(numbers: list[float]) -> Box | None:
-    """After a patch's x, y, w, h come its runs of 0 and 1 in turn, along the rows. No pixel is ever laid out."""
+    """Return the box around a mask, without decoding it.
+
+    The numbers are a patch's x, y, w, h, then its runs of 0 and 1 in turn, along the rows.
+    """
     if len(numbers) < 4 or not all(map(float.is_integer, numbers)) or min(numbers[2:]) < 0:
         return None
     x, y, width, height, *runs = numbers

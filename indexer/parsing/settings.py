@@ -31,7 +31,7 @@ class Settings:
         return self._entries[key][1] if key in self._entries else default
 
     def count(self, key: str, most: int) -> int:
-        """0 where the file does not say."""
+        """Return a setting that is a whole number, or 0 if the file does not give it."""
         if key not in self._entries:
             return 0
         if (found := _WHOLE.fullmatch(self.text(key))) and int(found[1]) <= most:

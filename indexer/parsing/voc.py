@@ -14,7 +14,7 @@ NO_BOX = (math.nan,) * 4
 
 @dataclass(frozen=True)
 class VocObject:
-    """`box` is x1, y1, x2, y2 as written. What the file leaves out is None or NaN."""
+    """One object of a VOC file. `box` is x1, y1, x2, y2 as written. What the file leaves out is None or NaN."""
 
     name: str | None
     track: int | None
@@ -25,14 +25,14 @@ class VocObject:
 
 @dataclass(frozen=True)
 class VocFrame:
-    """`size` is (width, height)."""
+    """The contents of one VOC file. `size` is (width, height)."""
 
     size: tuple[int, int] | None
     objects: list[VocObject]
 
 
 def read_voc(files: Files, path: str) -> VocFrame | None:
-    """A damaged file is reported and gives None, so that it costs only its own frame."""
+    """Read one frame's XML file. A damaged one is reported and gives None, so that it costs only its own frame."""
     try:
         root = read_xml(files, path)
         if root.tag != "annotation":

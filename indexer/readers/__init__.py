@@ -5,10 +5,11 @@ A reader is a module with two functions:
     detect(files) -> bool                       whether the root looks like this format; it must be cheap
     scan(files, **options) -> Iterable[Job]     the pieces to read, which run in parallel
 
-It sets `HAS_SPLITS` if a complete copy of the dataset says which sequences are for testing. If a source may be a single
-file, `scan` takes its relative path as the option `file`, and there is a third function:
+It may declare `FACTS`, an `indexer.facts.Facts`. If a source may be a single file, `scan` takes its relative path as
+the option `file`. These functions are optional:
 
     root_of(file) -> Path | None                the dataset's root, or None if the file is not of this format
+    numbered_sequences(files) -> list[str]      the order of the sequences, if lists may name them by position
 """
 
 import inspect
@@ -21,12 +22,15 @@ from pathlib import Path, PurePath
 from typing import Any, Protocol
 
 import polars as pl
+import pyarrow as pa
 
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files
 from indexer.readers.installed import installed_formats, load_reader
 from indexer.readers.table import InMemory
 from indexer.records import Job, Part
+from indexer.schema import TABLES
 from indexer.source import Source, parse_source
 
 # In the order of detection: a format comes before any whose layout is a part of its own, and one with
@@ -55,6 +59,7 @@ FORMATS = (
 _GENERAL = ("table", "folder", "imagenet")
 
 _FOLDERS_SEARCHED = 20
+_NO_FACTS = Facts()
 
 _log = logging.getLogger("framedex")
 
@@ -66,12 +71,12 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class Located:
-    """A source with nothing left to guess."""
+    """A source with nothing left to guess. A list or an option that is None is to be cleared."""
 
     name: str
     format: str
     root: Path
-    lists: dict[str, Path]
+    lists: dict[str, Path | None]
     options: dict[str, Any]
     table: pl.DataFrame | None = field(default=None, compare=False, repr=False)
 
@@ -82,7 +87,7 @@ class Located:
 
 
 def known_formats() -> list[str]:
-    """The built-in formats and the installed ones, in the order of detection."""
+    """Return the built-in formats and the installed ones, in the order of detection."""
     installed = [format for format in installed_formats() if format not in FORMATS]
     return [*(format for format in FORMATS if format not in _GENERAL), *installed, *_GENERAL]
 
@@ -94,6 +99,40 @@ def reader_for(format: str) -> Reader:
         raise FramedexError(f"There is no format {format!r}. The formats are: {', '.join(sorted(formats))}.")
     reader: Any = import_module(f"{__name__}.{format.replace('-', '_')}")
     return reader
+
+
+def facts_of(format: str) -> Facts:
+    """Return what the format's reader declares. An index opens without its plug-in reader, which then gives none."""
+    try:
+        return getattr(reader_for(format), "FACTS", _NO_FACTS)
+    except FramedexError as error:
+        _warn_once(f"Datasets of the format {format} get the default facts until its reader is installed. {error}")
+        return _NO_FACTS
+
+
+@cache
+def built_in_tables() -> dict[str, pa.Schema]:
+    """Return the tables that the built-in readers declare. Any index has them, if only as empty ones."""
+    return {table: schema for format in FORMATS for table, schema in facts_of(format).schemas().items()}
+
+
+def schema_of(table: str) -> pa.Schema:
+    """Return the schema of a core table, or of one that a built-in or an installed reader declares."""
+    if table in TABLES:
+        return TABLES[table]
+    for format in (*FORMATS, *installed_formats()):
+        if table in (facts := facts_of(format)).tables:
+            return facts.schemas()[table]
+    raise FramedexError(f"No reader declares a table {table!r}. Check its name, or install its reader.")
+
+
+def written_tables(format: str) -> dict[str, pa.Schema]:
+    """Return the tables that a dataset of this format writes: the core ones and its reader's own."""
+    own = facts_of(format).schemas()
+    for table in () if format in FORMATS else own:
+        if own[table] != built_in_tables().get(table, own[table]):
+            raise FramedexError(f"The reader {format} gives the built-in table {table} other columns. Rename it.")
+    return TABLES | own
 
 
 def locate(source: str | Path | Source | pl.DataFrame) -> Located:
@@ -117,7 +156,7 @@ def locate(source: str | Path | Source | pl.DataFrame) -> Located:
     else:
         root = root.resolve()
         format = _locate_folder(root, source.format)
-    lists = {name: Path(path).expanduser().resolve() for name, path in source.lists.items()}
+    lists = {name: None if path is None else Path(path).expanduser().resolve() for name, path in source.lists.items()}
     located = Located(source.name or format, format, root, lists, options, source.table)
     _check_options(located)
     return located
@@ -178,7 +217,7 @@ def _detect(root: Path, formats: Iterable[str]) -> str | None:
 
 
 def _ask(format: str, question: str, subject: Files | Path) -> Any:
-    """A reader's answer during detection, or None if it has none."""
+    """Call a reader's `detect` or `root_of`. Return None if it lacks that function or cannot read the files."""
     try:
         function = getattr(reader_for(format), question, None)
         return function(subject) if function else None

@@ -4,12 +4,27 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.facts import Attachment, Facts
 from indexer.files import Files
+from indexer.parsing.candidates import candidate_rows
 from indexer.parsing.documents import read_json
 
 _BYTES_PROBED = 2**20
 _OWN_KEYS = re.compile(rb'"(target_candidate_(coords|scores)|target_anno_coord|search_area_box)"')
+_COLUMNS = {
+    "frame": pa.int32(),
+    "frame_state": pa.string(),
+    "subseq_state": pa.string(),
+    **dict.fromkeys(("search_x1", "search_y1", "search_x2", "search_y2", "target_row", "target_column"), pa.float32()),
+    **dict.fromkeys(("candidate_scores", "candidate_rows", "candidate_columns"), pa.list_(pa.float32())),
+}
+
+FACTS = Facts(
+    tables={"candidates": _COLUMNS}, attachment=Attachment(format="lasot", title="LaSOT", rows=candidate_rows)
+)
 
 
 def detect(files: Files) -> bool:
@@ -26,7 +41,7 @@ def root_of(file: Path) -> Path | None:
 
 
 def scan(files: Files, file: str = "", dataset: str = "") -> dict[str, Any]:
-    """The file's entries by sequence, unchecked. `dataset` names the LaSOT dataset that they are about."""
+    """Return the file's entries by sequence, unchecked. `dataset` names the LaSOT dataset that they are about."""
     try:
         entries = read_json(files, file)
     except UnreadableFile as error:

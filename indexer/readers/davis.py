@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from functools import partial
 
-from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files, natural_order
 from indexer.parsing.frames import NumberedImages
-from indexer.parsing.lists import report_absent
+from indexer.parsing.lists import match_names, report_absent
 from indexer.parsing.masks import NumberedMasks
+from indexer.parsing.split_names import HELD_OUT, split_named, strictest
 from indexer.parsing.text import read_names
+from indexer.readers.footage_names import by_published_name
 from indexer.records import Job, Sequence
 
-HAS_SPLITS = True
+FACTS = Facts(has_split_lists=True, unlisted_are_val=True, footage_name=by_published_name("davis"))
 
 _RESOLUTIONS = ("480p", "Full-Resolution", "1080p")
 _SUPERVISED, _UNSUPERVISED = "Annotations", "Annotations_unsupervised"
@@ -33,8 +35,7 @@ def scan(files: Files, resolution: str | None = None, unsupervised: bool | None 
     members = _lists(files, set(names))
     for name in names:
         lists = tuple(own for own in members if name in members[own])
-        kinds = {own.partition("/")[2].partition("-")[0] for own in lists}
-        split = next((split for split in STANDARD_SPLITS if split in kinds), None)
+        split = strictest(split_named(own.partition("/")[2]) for own in lists)
         read = partial(_read, name=name, images=f"{images}/{name}", masks=f"{masks}/{name}", split=split)
         yield Job(name, read, split, lists)
 
@@ -59,7 +60,7 @@ def _resolution(files: Files, annotations: str, wanted: str | None) -> str | Non
 
 
 def _lists(files: Files, on_disk: set[str]) -> dict[str, set[str]]:
-    """Each list's sequences, under names such as `2017/train`."""
+    """Return each list's sequences, under names such as `2017/train`."""
     members: dict[str, set[str]] = {}
     for folder in files.folders("ImageSets"):
         year = "2016" if folder in _RESOLUTIONS else folder  # The first release filed its lists by resolution.
@@ -68,16 +69,19 @@ def _lists(files: Files, on_disk: set[str]) -> dict[str, set[str]]:
             try:
                 listed = set(map(_listed_sequence, read_names(files, path)))
             except UnreadableFile as error:
+                if split_named(name) in HELD_OUT:  # Its sequences would be trained on.
+                    raise
                 files.report_unreadable(error)
                 continue
             known = members.setdefault(f"{year}/{name[: -len('.txt')]}", set())
-            report_absent(files, path, sorted(listed - known), on_disk)
-            known |= listed
+            matched, absent = match_names(sorted(listed - known), on_disk, path)
+            report_absent(files, path, absent, on_disk)
+            known |= matched | listed
     return members
 
 
 def _listed_sequence(line: str) -> str:
-    """A line is a name or, in the first release, the paths of a frame and its mask."""
+    """Return the sequence that a list's line names. The first release lists the paths of a frame and its mask."""
     return line.split("/")[-2] if "/" in line else line
 
 

@@ -7,20 +7,23 @@ from functools import partial
 import numpy as np
 
 from indexer.errors import FramedexError
+from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
-from indexer.parsing.numbers import read_flags, read_rows
-from indexer.parsing.text import read_lines, read_names
+from indexer.parsing.numbers import read_absence_flags, read_flags, read_rows
+from indexer.parsing.split_names import plain_split, root_split
+from indexer.parsing.text import optional_lines, read_names
+from indexer.readers.footage_names import by_published_name
 from indexer.records import Job, Sequence, Track, corners
 
-HAS_SPLITS = True
+FACTS = Facts(has_split_lists=True, footage_name=by_published_name("got10k"))
 
 _SEQUENCE = re.compile(r"GOT-10k_(Train|Val|Test)_\d+")
-_SPLIT_FOLDER = re.compile(r"(train|val|test)(_data)?")
-_CONTAINER = re.compile(r"full_data|(train|val|test)(_data)?|GOT-10k_Train_split_\d+")
+_CONTAINER = re.compile(r"full_data|GOT-10k_Train_split_\d+")
 _DEEPEST = 4
 _FULL_COVER = 8
+_HIGHEST_FLAGS = {"absence.label": 1, "cover.label": _FULL_COVER}
 
 
 def detect(files: Files) -> bool:
@@ -38,18 +41,21 @@ def scan(files: Files) -> Iterator[Job]:
         if "list.txt" in files.listing(folder):
             listed[folder] = read_names(files, join(folder, "list.txt"))
         named = set(listed.get(folder, ()))
-        for name in files.folders(folder):
-            path = join(folder, name)
+        paths = {name: join(folder, name) for name in files.folders(folder)}
+        recorded = [file for file in _HIGHEST_FLAGS if any(files.has(f"{path}/{file}") for path in paths.values())]
+        for name, path in paths.items():
             if _SEQUENCE.fullmatch(name) or name in named or "groundtruth.txt" in files.listing(path):
                 found.add(name)
-                split = _split(files, path)
-                yield Job(name, partial(_read, name=name, folder=path), split, (split,) if split else ())
+                split = _split(files, folder, name)
+                yield Job(
+                    name, partial(_read, name=name, folder=path, recorded=recorded), split, (split,) if split else ()
+                )
     for folder, names in listed.items():
         report_absent(files, join(folder, "list.txt"), names, found)
 
 
 def numbered_sequences(files: Files) -> list[str]:
-    """The order that pytracking's split files count in."""
+    """Return the sequences in the order that pytracking's split files count in."""
     for folder in _containers(files):
         if "list.txt" in files.listing(folder) and _split(files, folder) in ("train", None):
             return read_names(files, join(folder, "list.txt"))
@@ -57,20 +63,24 @@ def numbered_sequences(files: Files) -> list[str]:
 
 
 def _containers(files: Files, folder: str = "") -> Iterator[str]:
-    """The folders that may hold sequences, however the download was unpacked."""
+    """Yield the folders that may hold sequences, however the download was unpacked."""
     yield folder
     if folder.count("/") < _DEEPEST:
-        for name in filter(_CONTAINER.fullmatch, files.folders(folder)):
-            yield from _containers(files, join(folder, name))
+        for name in files.folders(folder):
+            path = join(folder, name)
+            if _CONTAINER.fullmatch(name) or (plain_split(name) and not files.has(f"{path}/groundtruth.txt")):
+                yield from _containers(files, path)
 
 
-def _split(files: Files, path: str) -> str | None:
-    parts = [files.root.name, *path.split("/")]
-    matches = [*map(_SPLIT_FOLDER.fullmatch, reversed(parts)), _SEQUENCE.fullmatch(parts[-1])]
-    return next((match[1].lower() for match in matches if match), None)
+def _split(files: Files, folder: str, sequence: str = "") -> str | None:
+    """Return the split that the nearest folder names, or else the sequence's official name, or else the root."""
+    official = _SEQUENCE.fullmatch(sequence)
+    by_folders = map(plain_split, reversed([files.root.name, *folder.split("/")]))
+    return next(filter(None, [*by_folders, official and official[1].lower(), root_split(files.root.name)]), None)
 
 
-def _read(files: Files, name: str, folder: str) -> Sequence:
+def _read(files: Files, name: str, folder: str, recorded: list[str]) -> Sequence:
+    """Read one sequence. `recorded` are the flag files that some sequence beside this one has."""
     images = NumberedImages(files, folder, "%08d.jpg")
     boxes = read_rows(files, f"{folder}/groundtruth.txt", 4, len(images))
     on_disk = images.count_from(1)
@@ -78,8 +88,12 @@ def _read(files: Files, name: str, folder: str) -> Sequence:
         message = f"it has {len(boxes)} boxes for {on_disk} frames; fetch the sequence again"
         files.report("count_mismatch", message, f"{folder}/groundtruth.txt")
 
-    absence = read_flags(files, f"{folder}/absence.label", len(boxes))
-    cover = read_flags(files, f"{folder}/cover.label", len(boxes), highest=_FULL_COVER)
+    absence, cover = (
+        read_absence_flags(files, f"{folder}/{file}", len(boxes), is_recorded=file in recorded, highest=highest)
+        if len(boxes) > 1
+        else read_flags(files, f"{folder}/{file}", len(boxes), highest)
+        for file, highest in _HIGHEST_FLAGS.items()
+    )
     track = Track(corners(boxes), truncated=read_flags(files, f"{folder}/cut_by_image.label", len(boxes)))
     track.absent = absent = np.zeros(len(boxes), bool)
     if absence is not None:
@@ -88,16 +102,10 @@ def _read(files: Files, name: str, folder: str) -> Sequence:
         absent |= ~(cover > 0)
         track.visible_ratio = cover / _FULL_COVER
         track.occluded = np.where(np.isnan(cover), np.nan, cover < _FULL_COVER)
-    if len(boxes) > 1 and (absence is None or cover is None):
-        path = f"{folder}/{'absence' if absence is None else 'cover'}.label"
-        message = "the file is missing, so hidden targets count as present; restore it"
-        files.report("missing_file", message, path, severity="warning")
     frames = images.frames(range(1, max(on_disk, len(boxes)) + 1))
     return Sequence(name, frames, [track], category=_object_class(files, folder))
 
 
 def _object_class(files: Files, folder: str) -> str | None:
-    if "meta_info.ini" not in files.listing(folder):
-        return None
-    entries = (line.partition(":") for line in read_lines(files, f"{folder}/meta_info.ini"))
+    entries = (line.partition(":") for line in optional_lines(files, f"{folder}/meta_info.ini"))
     return next((value.strip() for key, _, value in entries if key.strip() == "object_class"), None)

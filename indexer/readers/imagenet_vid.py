@@ -7,13 +7,20 @@ from functools import partial
 
 import numpy as np
 
-from indexer.building.membership import STANDARD_SPLITS
+from indexer.facts import Facts
 from indexer.files import Files, join, natural_order
 from indexer.parsing.frames import NumberedImages, by_number
+from indexer.parsing.split_names import split_named
 from indexer.parsing.voc import VocFrame, VocObject, read_voc
+from indexer.readers.footage_names import by_published_name
 from indexer.records import Job, Sequence, Track
 
-HAS_SPLITS = True
+FACTS = Facts(
+    has_occlusion_labels=False,
+    sized_frames="every",
+    has_split_lists=True,
+    footage_name=by_published_name("imagenet-vid"),
+)
 
 _DATA, _ANNOTATIONS = "Data/VID", "Annotations/VID"
 _SNIPPET = re.compile(r"ILSVRC\d+_(train|val|test)_\d+")
@@ -60,13 +67,12 @@ def scan(files: Files) -> Iterator[Job]:
     for folder in natural_order({*_snippets(files, _DATA), *_snippets(files, _ANNOTATIONS)}):
         name = folder.rpartition("/")[2]
         official = _SNIPPET.fullmatch(name)  # The name outlasts the habit of moving val into train.
-        stated = official[1] if official else folder.partition("/")[0]
-        split = stated if stated in STANDARD_SPLITS else None
+        split = official[1] if official else split_named(folder.partition("/")[0]) if "/" in folder else None
         yield Job(name, partial(_read, name=name, folder=folder, split=split), split, (split,) if split else ())
 
 
 def _snippets(files: Files, tree: str, folder: str = "") -> Iterator[str]:
-    """The snippets' folders, relative to `tree`. One with an official name is not listed here."""
+    """Yield the snippets' folders, relative to `tree`. One with an official name is not listed here."""
     for name in files.folders(join(tree, folder)):
         path = join(folder, name)
         if _SNIPPET.fullmatch(name) or _has_frames(files, join(tree, path)):

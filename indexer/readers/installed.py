@@ -4,6 +4,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from indexer.errors import FramedexError
+from indexer.facts import Facts
 
 _GROUP = "framedex.readers"
 
@@ -23,4 +24,6 @@ def load_reader(format: str) -> Any:
         ) from error
     if not callable(getattr(reader, "scan", None)):
         raise FramedexError(f"The reader {format} in {entry.value} has no function scan(files). Add one.")
+    if not isinstance(getattr(reader, "FACTS", Facts()), Facts):
+        raise FramedexError(f"The reader {format} in {entry.value} has FACTS of another type. Use plugin.Facts.")
     return reader

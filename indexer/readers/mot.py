@@ -12,10 +12,10 @@ from indexer.files import Files, join
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import count_title_lines, report_lines, split_numbers, thousands_lines
 from indexer.parsing.settings import Settings
+from indexer.parsing.split_names import in_split_order, root_split, split_named
 from indexer.parsing.text import read_lines
 from indexer.records import Job, Sequence, Track, corners
 
-_SPLITS = ("train", "val", "test")
 _LABELS, _INFO = "gt/gt.txt", "seqinfo.ini"
 _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
 _FOLDERS_PROBED = 5
@@ -40,13 +40,12 @@ _PEDESTRIAN, _CROWD = 1, 13
 
 
 def detect(files: Files) -> bool:
-    folders = (join(split, name) for split in ("", *_SPLITS) for name in files.folders(split)[:_FOLDERS_PROBED])
+    folders = (join(each, name) for each in _containers(files) for name in files.folders(each)[:_FOLDERS_PROBED])
     return any(_is_sequence(files, folder) for folder in folders)
 
 
 def scan(files: Files) -> Iterator[Job]:
-    for container in ("", *_SPLITS):
-        split = container or (files.root.name if files.root.name in _SPLITS else None)
+    for container, split in _containers(files).items():
         copies = defaultdict(list)
         for name in files.folders(container):
             if _is_sequence(files, join(container, name)):
@@ -55,12 +54,21 @@ def scan(files: Files) -> Iterator[Job]:
             yield Job(name, partial(_read, name=name, copies=folders, split=split), split, (split,) if split else ())
 
 
+def _containers(files: Files) -> dict[str, str | None]:
+    """Return the folders that may hold sequences, each with its split."""
+    inner = (name for name in in_split_order(files.folders()) if not _is_sequence(files, name))
+    return {"": root_split(files.root.name)} | {name: split_named(name) for name in inner}
+
+
 def _is_sequence(files: Files, folder: str) -> bool:
     return any(files.has(f"{folder}/{entry}") for entry in (_INFO, _LABELS, "img1"))
 
 
 def _read(files: Files, name: str, copies: list[str], split: str | None) -> Sequence:
-    """People often keep the frames of only one of MOT17's copies, so labels and frames each come from the best."""
+    """Read one sequence.
+
+    People often keep the frames of only one of MOT17's copies, so labels and frames each come from the best.
+    """
     labelled = next((copy for copy in copies if files.has(f"{copy}/{_LABELS}")), None)
     folder = max(copies, key=lambda copy: len(files.listing(f"{copy}/img1")))
     info = Settings(files, f"{folder}/{_INFO}")
@@ -77,7 +85,10 @@ def _read(files: Files, name: str, copies: list[str], split: str | None) -> Sequ
 
 
 def _rows(files: Files, path: str) -> np.ndarray:
-    """(n, 9), by id and then by frame. Each line names its own frame, so a bad one costs only itself."""
+    """Read the ground truth as (n, 9), by id and then by frame.
+
+    Each line names its own frame, so a bad one costs only itself.
+    """
     lines = read_lines(files, path)
     titles = count_title_lines(lines)
     if len(lines) == titles:

@@ -30,7 +30,7 @@ def scan(files: Files) -> Iterator[Job]:
 
 
 def _box_files(files: Files, name: str) -> dict[int, str]:
-    """By track id."""
+    """Return a video's box files by track id."""
     matches = filter(None, map(_BOX_FILE.fullmatch, files.names(name)))
     return {int(match[1] or 0): f"{name}/{match[0]}" for match in matches}
 
@@ -54,7 +54,7 @@ def _read(files: Files, name: str) -> Sequence:
 
 
 def _first_labelled(name: str, numbers: list[int], count: int) -> int:
-    """The number of the first box's frame. Going by numbers, boxes never slide when an image is missing."""
+    """Return the number of the first box's frame. Going by numbers, boxes never slide when an image is missing."""
     if len(numbers) == count == numbers[-1] - numbers[0] + 1 and name not in _ENDS_EARLY:
         return numbers[0]  # Whatever this copy counts from, it holds exactly the labelled frames.
     return _FIRST_LABELLED.get(name, min([1, *numbers]))

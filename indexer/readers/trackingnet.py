@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from functools import partial
 
 from indexer.errors import UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.parsing.frames import NumberedImages, ZippedImages
 from indexer.parsing.numbers import read_rows
+from indexer.parsing.split_names import plain_split, root_split
+from indexer.readers.footage_names import BY_YOUTUBE_ID
 from indexer.records import Job, Sequence, Track, corners
 
-HAS_SPLITS = True
+FACTS = Facts(has_occlusion_labels=False, repeats_others=2, has_split_lists=True, footage_name=BY_YOUTUBE_ID)
 
-_CHUNK = re.compile(r"(TRAIN)_\d+|(TEST)")
+_CHUNK = re.compile(r"TRAIN_\d+|TEST")
 _ANNOTATION = re.compile(r"[\w-]{11}_\d+\.txt")
 _FRAME = "%d.jpg"
 
@@ -27,8 +30,8 @@ def detect(files: Files) -> bool:
 
 def scan(files: Files) -> Iterator[Job]:
     for folder in _chunk_folders(files) or [""]:
-        chunk = _CHUNK.fullmatch(folder or files.root.name)
-        split, lists = ((chunk[1] or chunk[2]).lower(), (chunk[0],)) if chunk else (None, ())
+        split = root_split(chunk := folder or files.root.name)
+        lists = (chunk,) if split else ()
         annotations, zips = _by_stem(files, join(folder, "anno"), ".txt"), _by_stem(files, join(folder, "zips"), ".zip")
         extracted = set(files.folders(join(folder, "frames")))
         if unlabelled := sorted({*zips, *extracted} - annotations.keys()):
@@ -41,7 +44,11 @@ def scan(files: Files) -> Iterator[Job]:
 
 
 def _chunk_folders(files: Files) -> list[str]:
-    return list(filter(_CHUNK.fullmatch, files.folders()))
+    return [name for name in files.folders() if _CHUNK.fullmatch(name) or _is_renamed_chunk(files, name)]
+
+
+def _is_renamed_chunk(files: Files, name: str) -> bool:
+    return plain_split(name) is not None and any(map(_ANNOTATION.fullmatch, files.sample(f"{name}/anno")))
 
 
 def _by_stem(files: Files, folder: str, suffix: str) -> dict[str, str]:

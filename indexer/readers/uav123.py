@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+import polars as pl
+
 from indexer.errors import UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import read_rows
@@ -35,6 +38,9 @@ _LATER_STARTS = {
     "uav1": (1555, 2473),
 }
 
+# Its sequences are stretches of a video, so those of one folder are the same footage.
+FACTS = Facts(footage_name="uav123:" + pl.col("path").str.extract(r"^(.*)/"))
+
 
 def detect(files: Files) -> bool:
     return any(files.has(f"anno/{benchmark}") for benchmark in (_SHORT, _LONG))
@@ -58,7 +64,7 @@ def _read(files: Files, name: str, stem: str, path: str) -> Sequence:
 
 
 def _stretch(stem: str, path: str) -> tuple[str, int]:
-    """The video, and the number of the first box's frame."""
+    """Return the video, and the number of the first box's frame."""
     piece = _PIECE.fullmatch(stem)
     if not piece:
         return stem, 1

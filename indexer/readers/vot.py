@@ -67,7 +67,7 @@ def _read(files: Files, name: str) -> Sequence:
 
 
 def _frame_names(files: Files, name: str, settings: Settings) -> tuple[str, str, bool]:
-    """The frames' folder, the pattern of their names, and whether those are bare numbers."""
+    """Return the frames' folder, the pattern of their names, and whether those are bare numbers."""
     stated = settings.text("channels.color").replace("\\", "/").removeprefix("./")
     if found := _PATTERN.fullmatch(stated):
         return join(name, found[1]), found[2], not (found[3] or found[4])

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.parsing.documents import read_json, text
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
 from indexer.parsing.masks import NumberedMasks
+from indexer.parsing.split_names import in_split_order, plain_split, root_split
+from indexer.readers.footage_names import by_published_name
 from indexer.records import Job, Sequence
 
-HAS_SPLITS = True
+FACTS = Facts(has_split_lists=True, footage_name=by_published_name("youtube-vos"))
 
-_SPLITS = {"train": "train", "valid": "val", "val": "val", "test": "test"}
 _YEARS = ("2018", "2019")
 _VIDEO = re.compile(r"[0-9a-f]{10}")
 
@@ -26,7 +28,7 @@ def detect(files: Files) -> bool:
 def scan(files: Files) -> Iterator[Job]:
     for folder in _split_folders(files, _release(files)):
         own = folder.rpartition("/")[2] or files.root.name
-        split = _SPLITS.get(own)
+        split = root_split(own)
         names = sorted({*files.folders(join(folder, "JPEGImages")), *files.folders(join(folder, "Annotations"))})
         categories = _categories(files, join(folder, "meta.json"))
         report_absent(files, join(folder, "meta.json"), categories, set(names))
@@ -36,7 +38,7 @@ def scan(files: Files) -> Iterator[Job]:
 
 
 def _release(files: Files) -> str:
-    """The folder that holds the splits. The releases label the same videos differently, so they never mix."""
+    """Return the folder that holds the splits. The releases label the same videos differently, so they never mix."""
     years = [] if _split_folders(files, "") else [year for year in _YEARS if _split_folders(files, year)]
     if len(years) > 1:
         sources = " or ".join(f"youtube-vos-{year}=youtube-vos:{files.root / year}" for year in years)
@@ -45,7 +47,9 @@ def _release(files: Files) -> str:
 
 
 def _split_folders(files: Files, release: str) -> list[str]:
-    folders = [join(release, name) for name in _SPLITS]
+    names = in_split_order(filter(plain_split, files.folders(release)))
+    # A folder such as `valid_all_frames` holds the videos of `valid` again, at a higher frame rate and without masks.
+    folders = [join(release, name) for name in names if not name.endswith("_all_frames")]
     return [folder for folder in folders if _holds_videos(files, folder)] or (
         [release] if _holds_videos(files, release) else []
     )
@@ -57,7 +61,7 @@ def _holds_videos(files: Files, folder: str) -> bool:
 
 
 def _categories(files: Files, path: str) -> dict[str, dict[int, str]]:
-    """Each listed video's categories by object id. Nothing else in the file is as reliable as the masks."""
+    """Return each listed video's categories by object id. Nothing else in the file is as reliable as the masks."""
     if not files.has(path):
         files.report("missing_file", "it is missing, so objects have no category; restore it", path, severity="warning")
         return {}

@@ -4,26 +4,44 @@ INDEX/current -> generations/000002
 INDEX/boxes -> current/boxes, and likewise every table and the manifest
 """
 
+import fcntl
 import os
 import shutil
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from indexer.errors import FramedexError
 from indexer.schema import TABLES
-from indexer.store.manifest import MANIFEST, Dataset, read_manifest, write_manifest
+from indexer.store.layout import CURRENT, GENERATIONS, LOCK, is_generation, reader_tables_in
+from indexer.store.manifest import MANIFEST, Dataset, format_version, read_manifest, write_manifest
+from indexer.store.upgrading import upgrade_format_1
 from indexer.store.writer import table_path
 
-_CURRENT, _GENERATIONS, _DRAFT, _LOCK = "current", "generations", "draft", ".lock"
+_DRAFT = "draft"
 
 
 def current_generation(index: Path) -> Path:
-    if not (index / _CURRENT).is_dir():
+    if not (index / CURRENT).is_dir():
         raise FramedexError(f"{index}: there is no index here. Make one with `framedex build {index} SOURCE`.")
-    return (index / _CURRENT).resolve()
+    return (index / CURRENT).resolve()
+
+
+class Hold:
+    """A shared lock on a generation, which keeps it from being pruned for as long as this object lives."""
+
+    def __init__(self, generation: Path) -> None:
+        self._generation = generation
+        with suppress(OSError):  # Some file systems have no locks, and a missing manifest is named when it is read.
+            descriptor = os.open(generation / MANIFEST, os.O_RDONLY)
+            weakref.finalize(self, os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Hold, (self._generation,)
 
 
 class Draft:
@@ -36,12 +54,14 @@ class Draft:
         if previous:
             shutil.copytree(previous, folder, copy_function=link_or_copy)
             (folder / MANIFEST).unlink()
+            for name in self.datasets if format_version(previous) == 1 else ():
+                upgrade_format_1(folder, name)
         else:
             folder.mkdir()
 
     def drop(self, dataset: str) -> None:
         self.datasets.pop(dataset, None)
-        for table in TABLES:
+        for table in (*TABLES, *reader_tables_in(self.folder, dataset)):
             table_path(self.folder, table, dataset).unlink(missing_ok=True)
         if (arrays := self.folder / "arrays" / dataset).exists():
             shutil.rmtree(arrays)
@@ -49,13 +69,13 @@ class Draft:
 
 @contextmanager
 def next_generation(index: Path) -> Iterator[Draft]:
-    """Yields a draft, and publishes it if the block succeeds. One writer at a time."""
+    """Yield a draft, and publish it if the block succeeds. There is one writer at a time."""
     try:
-        with _locked(index):
-            folder = index / _GENERATIONS / _DRAFT
+        with write_lock(index):
+            folder = index / GENERATIONS / _DRAFT
             shutil.rmtree(folder, ignore_errors=True)  # Left by a build that was killed.
             try:
-                draft = Draft(folder, current_generation(index) if (index / _CURRENT).exists() else None)
+                draft = Draft(folder, current_generation(index) if (index / CURRENT).exists() else None)
                 yield draft
                 if draft.is_wanted:
                     write_manifest(folder, draft.datasets)
@@ -69,35 +89,65 @@ def next_generation(index: Path) -> Iterator[Draft]:
         ) from error
 
 
-def prune_generations(index: Path) -> int:
-    """Delete every generation but the current one, and return how many there were."""
-    current_generation(index)
-    with _locked(index):
-        old = [path for path in _numbered(index / _GENERATIONS) if not path.samefile(current_generation(index))]
-        for path in old:
+def old_generations(index: Path) -> list[Path]:
+    current = current_generation(index)
+    return sorted(path for path in _numbered(index / GENERATIONS) if is_generation(path) and not path.samefile(current))
+
+
+def delete_unless_held(generation: Path) -> bool:
+    """Delete an old generation, and return True, unless some process has it open. Call it under the write lock."""
+    try:
+        # NFS locks a file for one holder alone only if it is open for writing. Nothing is written.
+        with (generation / MANIFEST).open("r+b") as manifest:
             try:
-                shutil.rmtree(path)
-            except OSError as error:
-                raise FramedexError(f"{path}: it cannot be deleted ({error}). Stop whatever reads it.") from error
-    return len(old)
+                fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            except OSError:  # This file system has no locks.
+                pass
+            shutil.rmtree(draft := generation.with_name(_DRAFT), ignore_errors=True)
+            generation.rename(draft)  # If this is cut short, the next writer removes the rest.
+        shutil.rmtree(draft)
+    except OSError as error:
+        raise FramedexError(f"{generation}: it cannot be deleted ({error}). Stop whatever reads it.") from error
+    return True
 
 
 def _numbered(generations: Path) -> list[Path]:
     return [path for path in generations.iterdir() if path.name.isdecimal()]
 
 
+def _is_ours(index: Path) -> bool:
+    """Return whether a folder is an index, is empty, or holds only what a first build left when it was killed."""
+    if (index / CURRENT / MANIFEST).exists() and (index / GENERATIONS).is_dir():
+        return True
+    if not index.is_dir():
+        return False
+    draft = index / GENERATIONS / _DRAFT
+    entries = [*index.iterdir(), *index.glob(f"{GENERATIONS}/*"), *draft.glob("*")]
+    # A reader's tables can have any names, but are written after the core ones.
+    tables = [path.name for path in draft.iterdir() if path.is_dir()] if (draft / "inputs").is_dir() else []
+    in_draft = (f"{GENERATIONS}/{_DRAFT}/{name}" for name in ("", MANIFEST, "arrays", *TABLES, *tables))
+    expected = {index / name for name in (GENERATIONS, LOCK, *in_draft)}
+    return all(path in expected or is_generation(path) or _is_our_link(path) for path in entries)
+
+
+def _is_our_link(path: Path) -> bool:
+    return path.is_symlink() and path.readlink().parent.name in (CURRENT, GENERATIONS)
+
+
 @contextmanager
-def _locked(index: Path) -> Iterator[None]:
-    if index.exists() and not (index / _GENERATIONS).is_dir() and (index.is_file() or any(index.iterdir())):
+def write_lock(index: Path) -> Iterator[None]:
+    if index.exists() and not _is_ours(index):
         raise FramedexError(f"{index}: this exists and is not an index. Give a new or empty folder as INDEX.")
-    if (index / _CURRENT).exists() and not (index / _CURRENT).is_symlink():
+    if (index / CURRENT).exists() and not (index / CURRENT).is_symlink():
         raise FramedexError(
             f"{index}: this copy has lost its symbolic links, so it can be read but not changed. "
             "Copy the index with `cp -a` or `rsync -aH`."
         )
-    (index / _GENERATIONS).mkdir(parents=True, exist_ok=True)
+    (index / GENERATIONS).mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(index / _LOCK, timeout=0):
+        with FileLock(index / LOCK, timeout=0):
             yield
     except Timeout:
         raise FramedexError(f"{index}: another build is writing this index. Try again when it ends.") from None
@@ -111,11 +161,11 @@ def _publish(index: Path, draft: Path) -> None:
     _flush(generation.parent)
     for path in generation.iterdir():
         if not (index / path.name).is_symlink():
-            (index / path.name).symlink_to(f"{_CURRENT}/{path.name}")
-    link = index / f".{_CURRENT}"
+            (index / path.name).symlink_to(f"{CURRENT}/{path.name}")
+    link = index / f".{CURRENT}"
     link.unlink(missing_ok=True)
     link.symlink_to(generation.relative_to(index))
-    link.replace(index / _CURRENT)
+    link.replace(index / CURRENT)
     _flush(index)
 
 

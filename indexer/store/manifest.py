@@ -13,7 +13,9 @@ MANIFEST = "manifest.json"
 
 @dataclass(frozen=True)
 class Dataset:
-    """`fingerprint` stands for the annotation files that were read, and `digest` for the tables they gave.
+    """One dataset's entry in the manifest.
+
+    `fingerprint` is a hash of the annotation files that were read, and `digest` of the values that they gave.
 
     `built_with` is framedex's version. `attachments` maps a table to the file outside the dataset that filled it.
     """
@@ -33,6 +35,11 @@ def write_manifest(generation: Path, datasets: dict[str, Dataset]) -> None:
         "datasets": {name: asdict(datasets[name]) for name in sorted(datasets)},
     }
     (generation / MANIFEST).write_text(json.dumps(content, indent=2) + "\n")
+
+
+def format_version(generation: Path) -> int:
+    """Call it only after `read_manifest`, which explains a damaged file."""
+    return json.loads((generation / MANIFEST).read_bytes())["format_version"]
 
 
 def read_manifest(generation: Path) -> dict[str, Dataset]:

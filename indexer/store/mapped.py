@@ -29,13 +29,13 @@ class MappedTable:
         return self._starts[-1]
 
     def values(self, row: int, *columns: str) -> list[Any]:
-        """Cells of one row."""
+        """Return one row's values in the given columns."""
         chunk = bisect_right(self._starts, row) - 1
         readers, row = self._readers[chunk], row - self._starts[chunk]
         return [readers[column](row) for column in columns]
 
     def take(self, column: str, rows: np.ndarray) -> pa.Array:
-        """A column's cells in many rows. Arrow's own `take` would first join the chunks in private memory."""
+        """Return a column's values in many rows. Arrow's own `take` would first join the chunks in private memory."""
         order = np.argsort(rows)
         cuts = np.searchsorted(rows[order], self._starts)
         parts = [
@@ -46,7 +46,10 @@ class MappedTable:
         return pa.concat_arrays(parts).take(np.argsort(order))
 
     def holds(self, test: Callable[..., np.ndarray], *columns: str) -> np.ndarray:
-        """One flag per row, from `test(*columns)` on a chunk at a time, so that no column is ever copied whole."""
+        """Return one flag per row, from `test(*columns)`.
+
+        It runs on a chunk at a time, so no column is ever copied whole.
+        """
         flags = np.empty(len(self), bool)
         for chunk, (start, stop) in zip(self._chunks, pairwise(self._starts), strict=True):
             flags[start:stop] = test(*(chunk[column].to_numpy(zero_copy_only=False) for column in columns))

@@ -1,4 +1,4 @@
-"""Changing one file of a draft."""
+"""Reading one table's files, and changing one file of a draft."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -12,7 +12,15 @@ from indexer.store.writer import Groups, array_path, table_path
 
 
 def scan_table(generation: Path, table: str, dataset: str) -> pl.LazyFrame:
-    return pl.scan_parquet(table_path(generation, table, dataset), glob=False, hive_partitioning=False)
+    return scan_files(TABLES[table], [table_path(generation, table, dataset)])
+
+
+def scan_files(schema: pa.Schema, paths: list[Path]) -> pl.LazyFrame:
+    """Read files of a table in today's columns. One that an older file lacks is null."""
+    empty = pl.DataFrame(schema.empty_table())
+    if not paths:
+        return empty.lazy()
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, schema=empty.schema, missing_columns="insert")
 
 
 def replace_table(draft: Path, table: str, dataset: str, parts: Iterable[pa.Table]) -> None:
@@ -24,12 +32,17 @@ def replace_array(draft: Path, array: str, dataset: str, parts: Iterable[pa.Tabl
 
 
 def replace_problems(draft: Path, dataset: str, rows: pl.DataFrame) -> None:
-    """In the order that a build gives them."""
+    """Replace the dataset's `problems`, sorted as a build sorts them."""
     replace_table(draft, "problems", dataset, [rows.sort(rows.columns, nulls_last=True).to_arrow()])
 
 
 def replace_file(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
-    path.unlink(missing_ok=True)  # It may be a hard link into a published generation.
-    with closing(Groups(path, schema)) as groups:
+    """Write `parts` to a new file that then takes the place of `path`.
+
+    The old file may be a hard link into a published generation, and `parts` may still be reading it.
+    """
+    new = path.with_name(f".{path.name}")
+    with closing(Groups(new, schema)) as groups:
         for part in parts:
             groups.add(part.select(schema.names).cast(schema))
+    new.replace(path)

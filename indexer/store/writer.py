@@ -1,6 +1,5 @@
 """Writing one dataset's files, a piece at a time."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from indexer.schema import ARRAYS, BUILD_RECORDS, TABLES
+from indexer.schema import ARRAYS, TABLES
 
 ROWS_PER_GROUP = 2**18
 
@@ -21,15 +20,6 @@ def table_path(generation: Path, table: str, dataset: str) -> Path:
 
 def array_path(generation: Path, array: str, dataset: str) -> Path:
     return generation / "arrays" / dataset / f"{array}.arrow"
-
-
-def content_digest(generation: Path, dataset: str) -> str:
-    digest = hashlib.sha256()
-    for table in TABLES:
-        if table not in BUILD_RECORDS:
-            with table_path(generation, table, dataset).open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]
 
 
 class Groups:
@@ -56,16 +46,21 @@ class Groups:
 
 
 class DatasetWriter(ExitStack):
-    """Every table gets a file, even an empty one, so that `INDEX/<table>/*.parquet` always matches."""
+    """Writes one dataset's tables and arrays, a piece at a time.
 
-    def __init__(self, generation: Path, dataset: str) -> None:
+    Each of `schemas` gets a file, even an empty one, so that `INDEX/<table>/*.parquet` matches.
+    """
+
+    def __init__(self, generation: Path, dataset: str, schemas: Mapping[str, pa.Schema]) -> None:
         super().__init__()
-        self._generation, self._dataset = generation, dataset
+        self._generation, self._dataset, self._schemas = generation, dataset, schemas
         self._slot_count = 0
 
     def __enter__(self) -> Self:
         generation, dataset = self._generation, self._dataset
-        self._tables = {name: self._open(table_path(generation, name, dataset), TABLES[name]) for name in TABLES}
+        self._tables = {
+            name: self._open(table_path(generation, name, dataset), schema) for name, schema in self._schemas.items()
+        }
         self._arrays = {name: self._open(array_path(generation, name, dataset), ARRAYS[name]) for name in ARRAYS}
         self._problems: list[pa.Table] = []
         self.callback(self._write_problems)
@@ -84,7 +79,10 @@ class DatasetWriter(ExitStack):
                 self._tables[name].add(rows)
 
     def add_arrays(self, tables: Mapping[str, pa.Table], slots: pa.Table, mask_slots: np.ndarray) -> None:
-        """`mask_slots` gives each row of `masks` its position in `slots`."""
+        """Append rows to the arrays that loaders map.
+
+        `mask_slots` gives each row of `masks` its position in `slots`.
+        """
         masks = tables["masks"].append_column("slot", pa.array(mask_slots + self._slot_count))
         self._arrays["masks"].add(masks.select(ARRAYS["masks"].names))
         self._arrays["frames"].add(tables["frames"].select(ARRAYS["frames"].names))
@@ -92,7 +90,7 @@ class DatasetWriter(ExitStack):
         self._slot_count += len(slots)
 
     def _write_problems(self) -> None:
-        """Sorted, because the order in which faults are found depends on how the work was divided."""
+        """Write the problems sorted, because the order in which they are found depends on how the work was divided."""
         if self._problems:
             order = [(column, "ascending") for column in TABLES["problems"].names]
             self._tables["problems"].add(pa.concat_tables(self._problems).sort_by(order))

@@ -1,8 +1,27 @@
-"""Batches in the keys, axis order, colour order and box format of the original pipelines."""
+"""Batches in the keys, axis order, colour order and box format of the original pipelines, and their loaders."""
 
+from loader.compat.got10k_toolkit import Got10kDataset
 from loader.compat.implicitron import known_cameras, pytorch3d
+from loader.compat.json_index import JsonIndexDataset
+from loader.compat.mixes import mix
 from loader.compat.moco import tensorpack
+from loader.compat.ostrack_config import ostrack_loaders
+from loader.compat.pytracking_evaluation import pytracking_sequences
+from loader.compat.pytracking_settings import pytracking_loaders
 from loader.compat.siam import siam_rcnn
 from loader.compat.trackers import ostrack, pytracking
 
-__all__ = ["known_cameras", "ostrack", "pytorch3d", "pytracking", "siam_rcnn", "tensorpack"]
+__all__ = [
+    "Got10kDataset",
+    "JsonIndexDataset",
+    "known_cameras",
+    "mix",
+    "ostrack",
+    "ostrack_loaders",
+    "pytorch3d",
+    "pytracking",
+    "pytracking_loaders",
+    "pytracking_sequences",
+    "siam_rcnn",
+    "tensorpack",
+]

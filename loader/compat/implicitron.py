@@ -6,12 +6,11 @@ from typing import Any
 import torch
 
 from indexer import Index
-from loader.batching import Batch
+from loader.batches import Batch
 from loader.loading import Loader
+from loader.recipe import Recipe
 from loader.recipes.co3d import recipe_of
-from loader.recipes.recipe import Recipe
-from loader.views.co3d import Co3dItems
-from loader.views.co3d_records import Sources
+from loader.recipes.co3d.items import PaintItems
 
 _CAMERA = ("R", "T", "focal_length", "principal_point")
 _PER_SEQUENCE = (
@@ -23,15 +22,18 @@ _PER_FRAME = (
     *("image_path", "image_rgb", "mask_crop", "mask_path", "fg_probability", "bbox_xywh", "crop_bbox_xywh"),
     *("depth_path", "depth_map", "depth_mask"),
 )
+_CONVERTED = (*_PER_FRAME, *_PER_SEQUENCE, *_CAMERA, "sequence_point_cloud", "num_points")
+FIELDS = (*_PER_FRAME, *_PER_SEQUENCE, "camera", "sequence_point_cloud", "sequence_point_cloud_idx", "meta")
 
 
 def pytorch3d(batch: Batch) -> Batch:
     """The arguments of `FrameData`, with each sample's views one after another.
 
     `camera` holds the arguments of `PerspectiveCameras`, and `sequence_point_cloud` those of `Pointclouds`.
+    `meta` holds the batch's other keys as they are, such as `sample`, `columns` and those of a transform.
     """
     has_views = batch["frame_number"].ndim == 2
-    owners = [row for row in range(len(batch["sample"])) for _ in range(batch["frame_number"][0].numel())]
+    owners = [row for row in range(len(batch["frame_number"])) for _ in range(batch["frame_number"][0].numel())]
     data = {key: _flat(batch[key]) if has_views else batch[key] for key in (*_PER_FRAME, *_CAMERA) if key in batch}
     data["camera"] = {key: data.pop(key) for key in _CAMERA}
     for key in _PER_SEQUENCE:
@@ -41,7 +43,8 @@ def pytorch3d(batch: Batch) -> Batch:
         clouds = [cloud[:count] for cloud, count in zip(batch["sequence_point_cloud"], counts, strict=True)]
         points, colours = [cloud[:, :3] for cloud in clouds], [cloud[:, 3:] for cloud in clouds]
         data["sequence_point_cloud"] = {"points": points, "features": colours}
-        data["sequence_point_cloud_idx"] = batch["sample"].new_tensor(owners)
+        data["sequence_point_cloud_idx"] = batch["frame_number"].new_tensor(owners)
+    data["meta"] = {key: batch[key] for key in batch if key not in _CONVERTED}
     return data
 
 
@@ -50,11 +53,11 @@ def known_cameras(index: Index, recipe: Recipe, **options: Any) -> Batch:
 
     `options` are the loader's, such as `datasets` or `device`.
     """
-    if not isinstance(view := recipe.view, Co3dItems):
+    if not isinstance(step := next(iter(getattr(recipe, "paint", ())), None), PaintItems):
         raise TypeError(f"expected a recipe from loader.recipes.co3d(), got {recipe!r}")
-    sources = Sources(replace(view.sources.listing, known_only=True), max_points=0)
-    cameras = Co3dItems(sources, view.size, view.box_crop, view.box_crop_mask_thr, view.box_crop_context)
-    batches = list(Loader(index, recipe_of(cameras), **{"batch_size": 16, **options}))
+    listing = replace(step.listing, order=replace(step.listing.order, shuffle=False, views=None), known_only=True)
+    cameras = recipe_of(replace(step, listing=listing).cameras_only())
+    batches = list(Loader(index, cameras, **{"batch_size": 16, **options}))
     columns = {key: [batch[key] for batch in batches] for key in batches[0]}
     return {key: _flat(parts) if isinstance(parts[0], list) else torch.cat(parts) for key, parts in columns.items()}
 

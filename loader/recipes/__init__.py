@@ -4,8 +4,11 @@ from loader.recipes.cityscapes import cityscapes_motion
 from loader.recipes.co3d import co3d
 from loader.recipes.imagenet import imagenet_eval, imagenet_train, moco_v1, moco_v2
 from loader.recipes.keeptrack import keeptrack
-from loader.recipes.pytracking import atom, dimp, kys, lwl, ostrack, tamos
+from loader.recipes.kys import kys
+from loader.recipes.lwl import lwl
+from loader.recipes.pytracking import atom, dimp, ostrack, prdimp, super_dimp
 from loader.recipes.siam import siam_rcnn, siam_rcnn_eval
+from loader.recipes.tamos import tamos
 
 __all__ = [
     "atom",
@@ -20,7 +23,9 @@ __all__ = [
     "moco_v1",
     "moco_v2",
     "ostrack",
+    "prdimp",
     "siam_rcnn",
     "siam_rcnn_eval",
+    "super_dimp",
     "tamos",
 ]

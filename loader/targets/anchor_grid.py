@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from loader.targets.constants import constant
+
 
 class Level(NamedTuple):
     """One square field of anchors."""
@@ -131,9 +133,9 @@ def _tables(grid: AnchorGrid, device: torch.device) -> _Tables:
         levels.append((level.stride, level.cells, len(level.shapes), level.start, len(shapes)))
         shapes += level.shapes
     return _Tables(
-        stops=torch.tensor([level.stop for level in grid.levels], device=device),
-        levels=torch.tensor(levels, device=device),
-        shapes=torch.tensor(shapes, dtype=torch.float64, device=device),
+        stops=constant(tuple(level.stop for level in grid.levels), device),
+        levels=constant(tuple(levels), device),
+        shapes=constant(tuple(shapes), device, torch.float64),
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from numbers import Integral
 
 import torch
@@ -11,7 +11,8 @@ from torch import Tensor
 
 from loader.targets.anchor_draws import as_int64, distinct_ranks, hashed
 from loader.targets.anchor_grid import AnchorGrid
-from loader.targets.anchor_runs import TIE_TOLERANCE, AnchorSet, label_anchors
+from loader.targets.anchor_runs import TIE_TOLERANCE, AnchorSets, label_anchors
+from loader.targets.constants import constant
 
 Allocator = Callable[[tuple[int, ...], torch.dtype], Tensor]
 
@@ -52,11 +53,14 @@ class AnchorTargets:
             (*(math.ceil(side / level.stride) for side in size), len(level.shapes)) for level in self.grid.levels
         )
         # All levels at once, as (levels, B, K), since on a GPU each operation costs more than its work.
-        start, per_row, rows, kept_per_row = _level_layouts(self.grid, shapes, self.index.device)
+        layouts = constant(_level_layouts(self.grid, shapes), self.index.device)
+        start, per_row, kept_per_row, stop = layouts.view(-1, 4, 1, 1).unbind(1)
         local = self.index - start
-        y, in_row = local // per_row, local % per_row
-        here = (local >= 0) & (y < rows) & (in_row < kept_per_row)
-        parts = (y * kept_per_row + in_row) * here, (self.labels + 1) * here, self.boxes * here[..., None]
+        in_row = local % per_row
+        here = (local >= 0) & (local < stop) & (in_row < kept_per_row)
+        position = in_row.addcmul_(local // per_row, kept_per_row).mul_(here)
+        of_boxes = position[..., None].expand(-1, -1, -1, 4)
+        parts = position, (self.labels + 1) * here, of_boxes, self.boxes * here[..., None]
         fields = [_field(*level, empty or self._empty) for level in zip(shapes, *parts, strict=True)]
         return [labels for labels, _ in fields], [boxes for _, boxes in fields]
 
@@ -64,24 +68,22 @@ class AnchorTargets:
         return torch.empty(shape, dtype=dtype, device=self.index.device)
 
 
-@lru_cache(maxsize=256)
-def _level_layouts(grid: AnchorGrid, shapes: tuple[tuple[int, ...], ...], device: torch.device) -> tuple[Tensor, ...]:
-    """Each level's first index and anchors per row, and how many rows and anchors per row fit its field."""
-    layouts = [
-        (level.start, level.cells * per_cell, min(height, level.cells), width * per_cell)
+def _level_layouts(grid: AnchorGrid, shapes: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:
+    """Each level's first index, its anchors per row and how many of those fit its field, and where the rows stop."""
+    return tuple(
+        (level.start, level.cells * per_cell, width * per_cell, min(height, level.cells) * level.cells * per_cell)
         for level, (height, width, per_cell) in zip(grid.levels, shapes, strict=True)
-    ]
-    return torch.tensor(layouts, device=device)[..., None, None].unbind(1)
+    )
 
 
 def _field(
-    shape: tuple[int, ...], position: Tensor, above_unused: Tensor, boxes: Tensor, empty: Allocator
+    shape: tuple[int, ...], position: Tensor, above_unused: Tensor, of_boxes: Tensor, boxes: Tensor, empty: Allocator
 ) -> tuple[Tensor, Tensor]:
     """Adding rather than assigning lets unused slots and those of other levels write a harmless zero."""
     batch, anchors = len(position), math.prod(shape)
     labels, field = empty((batch, *shape), torch.int8).fill_(-1), empty((batch, *shape, 4), torch.float32).zero_()
     labels.view(batch, anchors).scatter_add_(1, position, above_unused)
-    field.view(batch, anchors, 4).scatter_add_(1, position[..., None].expand_as(boxes), boxes)
+    field.view(batch, anchors, 4).scatter_add_(1, of_boxes, boxes)
     return labels, field
 
 
@@ -125,7 +127,7 @@ def anchor_targets(
     objects, crowds = _objects_and_crowds(boxes, is_crowd)
     sizes = _shaped("sizes", sizes, (len(objects), 2), objects.device).double()
     key = _image_keys(seed, objects)
-    foreground, background = label_anchors(
+    sets = label_anchors(
         grid,
         sizes,
         objects,
@@ -136,12 +138,14 @@ def anchor_targets(
     )
     slots = grid.num_anchors if per_image is None else int(per_image)
     foreground_slots = slots if per_image is None else int(slots * foreground_share)
-    index, labels = _fill_slots(foreground, background, slots, foreground_slots, key if per_image else None)
+    index, labels = _fill_slots(sets, slots, foreground_slots, key if per_image else None)
 
-    match = partial(_matched_boxes, grid, objects)
-    matched = torch.cat([match(part) for part in index[:, :foreground_slots].split(_ANCHORS_PER_MATCH, 1)], 1)
-    matched = torch.nn.functional.pad(matched, (0, 0, 0, slots - foreground_slots))
-    return AnchorTargets(index, labels, matched.where(labels[..., None] == 1, 0), grid)
+    matched = objects.float()
+    if objects.shape[1] > 1:
+        match = partial(_matched_boxes, grid, objects)
+        matched = torch.cat([match(part) for part in index[:, :foreground_slots].split(_ANCHORS_PER_MATCH, 1)], 1)
+        matched = torch.nn.functional.pad(matched, (0, 0, 0, slots - foreground_slots))
+    return AnchorTargets(index, labels, matched.masked_fill(labels[..., None] != 1, 0), grid)
 
 
 def _check_options(
@@ -170,24 +174,24 @@ def _shaped(name: str, values: Tensor, shape: tuple[int, ...], device: torch.dev
     return values
 
 
-def _objects_and_crowds(boxes: Tensor, is_crowd: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Return two float64 copies of `boxes`, each with zeros for padding and for boxes of the other kind."""
+def _objects_and_crowds(boxes: Tensor, is_crowd: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Return float64 copies of `boxes`, each with zeros for padding and for boxes of the other kind."""
     boxes = torch.as_tensor(boxes).detach().double()
     if boxes.ndim != 3 or boxes.shape[2] != 4:
         raise ValueError(f"boxes must have shape (B, N, 4), got {tuple(boxes.shape)}")
-    sides = boxes[..., 2:] - boxes[..., :2]
-    boxes = boxes.where(((sides > 0) & (sides < math.inf)).all(2, keepdim=True), 0)
-    crowds = torch.zeros_like(boxes)
+    sides = (boxes[..., 2:] - boxes[..., :2]).nan_to_num_(0, 0, 0)
+    boxes, crowds = boxes.masked_fill(sides.amin(2, keepdim=True) <= 0, 0), None
     if is_crowd is not None:
         is_crowd = _shaped("is_crowd", is_crowd, tuple(boxes.shape[:2]), boxes.device)
         crowds = boxes.where(is_crowd.bool()[..., None], 0)
+        boxes = boxes - crowds
     if boxes.shape[1] == 0:  # a row of padding spares every later step the empty case
-        boxes = crowds = boxes.new_zeros(len(boxes), 1, 4)
-    return boxes - crowds, crowds
+        return boxes.new_zeros(len(boxes), 1, 4), None
+    return boxes, crowds
 
 
 def _image_keys(seed: int | Tensor, objects: Tensor) -> Tensor:
-    """Return a random key (B, 1) per image."""
+    """Return a random key (B, 1, 1) per image."""
     if isinstance(seed, Integral):
         seed = torch.full((len(objects),), as_int64(int(seed)), device=objects.device)
     if not isinstance(seed, Tensor) or seed.dtype != torch.int64:
@@ -195,32 +199,27 @@ def _image_keys(seed: int | Tensor, objects: Tensor) -> Tensor:
     seed = _shaped("seed", seed, (len(objects),), objects.device)
     # Without the boxes in the key, images that share a seed and a size would share their background.
     fingerprint = (objects.clamp(-(2**40), 2**40) * 256).long().sum((1, 2))
-    return hashed(hashed(seed, 1), fingerprint)[:, None]
+    return hashed(hashed(seed, 1), fingerprint).view(-1, 1, 1)
 
 
-def _fill_slots(
-    foreground: AnchorSet, background: AnchorSet, slots: int, foreground_slots: int, key: Tensor | None
-) -> tuple[Tensor, Tensor]:
+def _fill_slots(sets: AnchorSets, slots: int, foreground_slots: int, key: Tensor | None) -> tuple[Tensor, Tensor]:
     """Return indices and labels (B, slots). Without a key, anchors are taken in order."""
-    slot = torch.arange(slots, device=foreground.count.device)
-    num_foreground = foreground.count.clamp(max=foreground_slots)
-    num_background = background.count.minimum(slots - num_foreground)
+    device = sets.count.device
+    slot, (foreground, background) = constant(range(slots), device), sets.count.unbind(1)
+    num_foreground = foreground.clamp(max=foreground_slots)
+    background_slots = slots - num_foreground
+    counts = torch.stack([num_foreground, background.minimum(background_slots)], 1)
     if key is None:
-        foreground_rank = background_rank = slot.repeat(len(num_foreground), 1)
+        ranks = slot.repeat(len(counts), 2, 1)
     else:
-        keys = hashed(key, torch.arange(1, 3, device=key.device)[:, None, None]).flatten(0, 1)
-        counts = torch.cat([foreground.count, background.count]), torch.cat([num_foreground, num_background])
-        foreground_rank, background_rank = distinct_ranks(keys, *counts, slots).view(2, len(key), slots)
-    background_rank = background_rank.gather(1, (slot - num_foreground).clamp(min=0))
-    is_foreground, is_used = slot < num_foreground, slot < num_foreground + num_background
-    index = foreground.flat_index(foreground_rank).where(is_foreground, background.flat_index(background_rank))
-    return index * is_used, is_foreground.char() + is_used.char() - 1
+        ranks = distinct_ranks(hashed(key, constant(((1,), (2,)), device)), sets.count, counts, slots)
+    is_foreground, is_used = (slot < counts.cumsum(1)).unbind(1)
+    index = sets.flat_index(ranks).flatten(1).gather(1, slot.where(is_foreground, slot + background_slots))
+    return index * is_used, is_foreground.char().add_(is_used).sub_(1)
 
 
 def _matched_boxes(grid: AnchorGrid, objects: Tensor, index: Tensor) -> Tensor:
     """Return the box (B, K, 4) that each anchor (B, K) overlaps most, the first on a tie."""
-    if objects.shape[1] == 1:
-        return objects.float().expand(-1, index.shape[1], -1)
     left, top, right, bottom = grid.boxes(index, dtype=torch.float64)[:, :, None].unbind(3)
     x0, y0, x1, y1 = objects[:, None].unbind(3)
     width = (right.minimum(x1) - left.maximum(x0)).clamp(min=0)

@@ -9,7 +9,7 @@ from loader.arguments import check_number, whole_pair
 def gaussian_maps(
     boxes: Tensor, image_size: int | tuple[int, int], feature_size: int | tuple[int, int], sigma: float
 ) -> Tensor:
-    """Maps (..., h, w) that peak at 1 on the centre of each box (..., 4), computed on the boxes' device.
+    """Return maps (..., h, w) that peak at 1 on the centre of each box (..., 4), on the boxes' device.
 
     The `feature_size` (h, w) cells cover an image of `image_size` (height, width), and each has the value at its
     own centre. `sigma` is in cells. A box without area, such as padding, gives zeros.

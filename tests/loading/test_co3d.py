@@ -122,6 +122,82 @@ def test_listed_frames(index):
     assert (frames_of(batch), batch["frame_type"]) == ([ALL[15], ALL[0]], ["train_unseen", "train_known"])
 
 
+@pytest.mark.parametrize("options", [{"eval_batches": None}, {"eval_batch_index": None}, {"subsets": []}], ids=str)
+def test_pytorch3ds_ways_of_saying_nothing(index, options):
+    [batch] = loader.Loader(index, co3d(**options, **SMALL), batch_size=20)
+    assert frames_of(batch) == ALL
+    assert "eval_batch" not in batch
+    with pytest.raises(FramedexError, match="give the recipe subsets="):
+        planned(index, co3d(shuffle=True, **options))
+
+
+def test_batches_by_position_and_by_index(index):
+    def loaded(**options):
+        return list(map(frames_of, loader.Loader(index, co3d(**options, **SMALL))))
+
+    positions = EXPECTED["selections"][0]["eval_batches"]
+    stored = json.loads((DATA / "dataset/apple/eval_batches/eval_batches_fewview_dev.json").read_text())
+    for given in (positions, np.array(positions), torch.tensor(positions), (iter(batch) for batch in positions)):
+        assert loaded(eval_batches=given) == BATCHES
+    assert loaded(eval_batch_index=stored, eval_batches=None) == BATCHES
+    ordered = planned(index, co3d(sort_frames=True, limit_to=7))
+    assert loaded(eval_batches=[[6, 0], [-2]], sort_frames=True, limit_to=7) == [[ordered[6], ordered[0]], [ordered[5]]]
+    assert loaded(eval_batches=[[16], [17, 1]], remove_missing_indices=True) == [[ALL[1]]]
+    with pytest.raises(FramedexError, match="Batch 1 has position 16 of only 16 frames"):
+        loaded(eval_batches=[[0], [16]])
+    for options, words in [
+        ({"eval_batches": positions, "eval_batch_index": stored}, "leave out one"),
+        ({"eval_batch_index": stored, "shuffle": True}, "leave out shuffle"),
+        ({"eval_batches": [0, 1]}, "lists of whole positions"),
+        ({"eval_batches": [[0, ALL[1]]]}, "a listed frame must be"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            co3d(**options)
+
+
+def test_a_mask_that_the_crop_needs_is_returned(index):
+    with_masks = loader.Loader(index, co3d(**SMALL)).sample(0)["fg_probability"]
+    assert torch.equal(loader.Loader(index, co3d(load_masks=False, **SMALL)).sample(0)["fg_probability"], with_masks)
+    assert "fg_probability" not in loader.Loader(index, co3d(load_masks=False, box_crop=False)).sample(0)
+    assert "fg_probability" not in loader.compat.known_cameras(index, co3d())
+
+
+def test_other_keys_reach_frame_data_as_meta(index):
+    recipe = co3d(transform=lambda sample: sample | {"twice": sample["frame_number"] * 2, "meta": "mine"}, **SMALL)
+    data = loader.compat.pytorch3d(loader.Loader(index, recipe, columns=["number"]).sample(3))
+    meta, number = data["meta"], ALL[3][1]
+    assert (meta["twice"].tolist(), meta["meta"]) == ([2 * number], ["mine"])
+    assert (meta["sample"].tolist(), meta["target_number"].tolist()) == ([3], [[number]])
+    assert meta["has_depth"].tolist() == [True]
+    assert meta.keys() & {*data, *data["camera"]} == {"meta"}
+
+
+def test_a_saved_state_notices_other_batches_of_the_same_frames(index):
+    for option, frames in (("eval_batches", [0, 1, 2]), ("eval_batch_index", ALL[:3])):
+        first, same, other = (
+            loader.Loader(index, co3d(**{option: [frames[:cut], frames[cut:]]}, **SMALL)) for cut in (1, 1, 2)
+        )
+        next(iter(first))
+        same.load_state_dict(first.state_dict())
+        assert list(map(frames_of, same)) == [ALL[1:3]]
+        with pytest.raises(FramedexError, match=f"{option} was"):
+            other.load_state_dict(first.state_dict())
+
+
+def test_depth_in_exr_is_refused_by_name(apple):
+    with edited(apple / "frame_annotations.jgz") as records:
+        records[1]["depth"]["path"] = f"apple/{FIRST}/depths/second.EXR"
+    for record in records[:2]:  # The first keeps the name of a PNG.
+        (apple.parent / record["depth"]["path"]).write_bytes(b"v/1\x01\x02\0\0\0channels\0chlist\0")
+    index = build(apple)
+    with pytest.raises(FramedexError, match=r"depth in EXR.*second\.EXR.*load_depths=False"):
+        loader.Loader(index, co3d(), on_error="skip")
+    with pytest.raises(FramedexError, match=r"frame000001\S* is in EXR"):
+        list(loader.Loader(index, co3d(limit_to=1, **SMALL), on_error="skip"))
+    assert planned(index, co3d(load_depths=False)) == ALL
+    assert planned(index, co3d(exclude_sequence=FIRST)) == ALL[6:]
+
+
 def test_the_loaders_own_choice_is_obeyed(index):
     train = planned(index, co3d(subsets="train"))
     assert planned(index, co3d(), split="fewview_dev/train") == train
@@ -145,7 +221,7 @@ def test_the_loaders_own_choice_is_obeyed(index):
 
 
 def test_shuffled_views_and_frame_data(index):
-    shuffled = planned(index, co3d(shuffle=True))
+    shuffled = planned(index, co3d(shuffle=True), split="all")
     assert shuffled != ALL
     assert sorted(shuffled) == sorted(ALL)
     recipe = co3d(views=5, load_point_clouds=True, max_points=10, **SMALL)

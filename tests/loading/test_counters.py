@@ -1,10 +1,9 @@
-import shutil
-
 import pytest
 
 import indexer
 import loader
 from tests.datasets import write_lasot
+from tests.jpegs import jpeg_of
 
 
 def test_counters_add_up_what_was_read(index, small):
@@ -23,13 +22,17 @@ def test_counters_add_up_what_was_read(index, small):
 
 @pytest.mark.parametrize(("rank", "expected"), [(0, 4 + 2), (1, 4)])
 def test_a_short_last_batch_counts_as_its_own_size(index, rank, expected):
-    batches = loader.Loader(index, loader.recipes.siam_rcnn_eval(), batch_size=4, samples=10, rank=rank, world_size=2)
+    batches = loader.Loader(
+        index, loader.recipes.siam_rcnn_eval(), split="all", batch_size=4, samples=10, rank=rank, world_size=2
+    )
     assert sum(len(batch["sample"]) for batch in batches) == batches.counters.samples == expected
 
 
-@pytest.mark.skipif(not shutil.which("jpegtran"), reason="needs jpegtran")
 def test_a_pack_is_opened_once_and_read_in_part(tmp_path):
-    index = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-1": 20}, size=(640, 960)))
+    root, textured = write_lasot(tmp_path / "lasot", {"cat-1": 20}), jpeg_of((640, 960))
+    for path in root.rglob("*.jpg"):
+        path.write_bytes(textured)
+    index = indexer.build(tmp_path / "index", root)
     loose, packed = (
         loader.Loader(each, loader.recipes.ostrack(), samples=10, workers=0) for each in (index, indexer.pack(index))
     )

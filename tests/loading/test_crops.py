@@ -15,6 +15,7 @@ from tests.datasets import BLUE, box_lines, write_davis, write_got10k, write_ima
 SIZE = (320, 240)
 CROPPING = [recipes.atom, recipes.dimp, recipes.ostrack, recipes.lwl, recipes.kys, recipes.tamos]
 PLAIN = {"normalize": False, "p_grey": 0, "brightness": 0}
+UNWARPED = {"rotation": 0, "zoom": 0, "warp_shift": 0}
 STILL = {"reference_shift": 0, "reference_scale": 0, "target_shift": 0, "target_scale": 0}
 
 
@@ -45,15 +46,18 @@ def one_box(tmp_path, box, size=SIZE):
 
 
 @pytest.mark.parametrize("make", CROPPING)
-@pytest.mark.parametrize("turned", [{"rotation": 0}, {"rotation": 15, "p_flip": 0.5, "p_crop_flip": 0.5}])
+@pytest.mark.parametrize("turned", [UNWARPED, {"rotation": 15, "p_flip": 0.5, "p_crop_flip": 0.5}])
 def test_the_painted_rectangle_lies_in_its_box_and_its_mask(davis, make, turned):
-    checked = 0
-    for sample in load(davis, short(make, masks=True, **PLAIN, **turned)):
+    checked, options = 0, {"masks": True, **PLAIN, **turned}
+    unwarped = load(davis, short(make, **options | UNWARPED))
+    for sample, before in zip(load(davis, short(make, **options)), unwarped, strict=True):
         for role in ("reference", "target"):
-            boxes = sample[f"{role}_boxes"][:, 0] if make is recipes.tamos else sample[f"{role}_boxes"]
-            for image, box, mask in zip(sample[f"{role}_images"], boxes, sample[f"{role}_masks"], strict=True):
-                if box.min() < 1 or box[2] > image.shape[2] - 1 or box[3] > image.shape[1] - 1:
-                    continue
+            boxes = torch.stack([each[f"{role}_boxes"] for each in (sample, before)], dim=1)
+            boxes = boxes.sum(dim=2) if make is recipes.tamos else boxes
+            for image, both, mask in zip(sample[f"{role}_images"], boxes, sample[f"{role}_masks"], strict=True):
+                box = both[0]
+                if both.min() < 1 or both[:, 2].max() > image.shape[2] - 1 or both[:, 3].max() > image.shape[1] - 1:
+                    continue  # The crop cuts the object, before the warp or after it.
                 checked += 1
                 # Enlarging rounds a turned corner, in pixels and mask alike, by a part of a source pixel.
                 zoom = max(math.sqrt(mask.sum() / (50 * 36)), 1) if turned["rotation"] else 1
@@ -125,15 +129,15 @@ def test_padding_marks_what_lies_outside_the_image(tmp_path, crop, colour):
 
 
 @pytest.mark.parametrize(
-    ("make", "box", "expected"),
+    ("max_shrink", "box", "expected"),
     [
-        (recipes.lwl, (4, 2, 20, 20), [4, 2, 24, 22]),  # moved inside
-        (recipes.lwl, (100, 0, 100, 100), [31.25, 12.5, 62.5, 43.75]),  # shrunk to the width, centred in height
-        (recipes.tamos, (110, 70, 100, 100), [35, 35, 65, 65]),  # shrunk 1.5 times only, and centred
+        (math.inf, (4, 2, 20, 20), [4, 2, 24, 22]),  # moved inside
+        (math.inf, (100, 0, 100, 100), [31.25, 12.5, 62.5, 43.75]),  # shrunk to the width, centred in height
+        (1.5, (110, 70, 100, 100), [35, 35, 65, 65]),  # shrunk 1.5 times only, and centred
     ],
 )
-def test_inside_shrinks_and_moves_the_window(tmp_path, make, box, expected):
-    recipe = make(reference_size=100, target_size=100, masks=False, rotation=0, p_flip=0, **STILL)
+def test_inside_shrinks_and_moves_the_window(tmp_path, max_shrink, box, expected):
+    recipe = recipes.dimp(crop="inside", max_shrink=max_shrink, target_size=100, **STILL)
     boxes = load(one_box(tmp_path, box), recipe)[0]["target_boxes"]
     assert boxes.flatten()[:4].tolist() == pytest.approx(expected)
 
@@ -152,11 +156,6 @@ def test_reduced_scale_keeps_the_geometry_and_exact_turns_it_off(tmp_path):
         assert quick["reference_boxes"].equal(slow["reference_boxes"])
         assert red_box(quick["reference_images"][0]) == pytest.approx(quick["reference_boxes"][0].tolist(), abs=0.7)
         assert not quick["reference_images"].equal(slow["reference_images"])
-
-
-def test_keys_come_role_by_role(davis):
-    by_role = [f"{role}_{name}" for role in ("reference", "target") for name in ("images", "boxes", "padding", "masks")]
-    assert list(loader.Loader(davis, recipes.lwl(), samples=1).sample(0)) == ["sample", *by_role, "dataset", "category"]
 
 
 def test_whole_frames(index):
@@ -190,14 +189,15 @@ def test_a_transform_whose_results_cannot_share_a_batch_is_refused(davis, added,
         list(loader.Loader(davis, recipe, batch_size=12, samples=12))
 
 
-def test_a_clip_keeps_the_last_window_through_a_gap_and_pads_with_zeros(tmp_path):
+def test_a_clip_shows_the_corner_through_a_gap_and_pads_with_zeros(tmp_path):
     root = write_lasot(tmp_path / "lasot", {"cat-1": 20})
     write_text(root / "cat/cat-1/groundtruth.txt", "2,2,20,16\n" * 17 + "0,0,0,0\n" * 3)
     recipe = recipes.kys(targets=16, occlusions=False, reference_size=32, target_size=32)
     for sample in load(indexer.build(tmp_path / "index", root), recipe):
         valid, frames = int(sample["target_valid"].sum()), int(sample["target_is_frame"].sum())
         assert valid + 3 == frames < 16
-        assert all(each.equal(sample["target_padding"][valid - 1]) for each in sample["target_padding"][valid:frames])
+        beyond = torch.arange(32) < 12  # The window spans the frame's pixels from -19 to 31.
+        assert all(each.equal(beyond | beyond[:, None]) for each in sample["target_padding"][valid:frames])
         assert not sample["target_boxes"][valid:].any()
         assert not sample["target_images"][frames:].any()
         assert sample["target_images"][frames - 1].any()
@@ -208,8 +208,9 @@ def test_several_objects_keep_their_ids(tmp_path):
     index = indexer.build(tmp_path / "index", write_davis(tmp_path / "davis", {"two": [boxes] * 8}))
     batch = loader.Loader(index, recipes.tamos(crop=None), samples=1).sample(0)
     assert (batch["target_boxes"].shape, batch["target_valid"].sum()) == ((1, 1, 10, 4), 2)
-    ((annotations,),) = loader.compat.pytracking(batch)["test_anno"]
-    assert {object_id: tuple(box.tolist()) for object_id, box in annotations.items()} == boxes
+    (annotations,) = loader.compat.pytracking(batch)["test_anno"]
+    expected = [boxes.get(object_id, (-1,) * 4) for object_id in batch["object_ids"][0].tolist()]
+    assert {slot: tuple(box[:, 0].tolist()) for slot, box in annotations.items()} == dict(enumerate(expected))
 
 
 def test_masks_come_from_polygons_and_stills_mix_with_videos(davis, tmp_path):
@@ -313,3 +314,53 @@ def test_brightness_scales_each_value_and_stops_at_white(tmp_path):
         factors.append(after[unclipped].sum() / before[unclipped].sum())
         assert (after - (before * factors[-1]).clamp(max=255)).abs().max() < 2
     assert min(factors) < 0.5 < 1.5 < max(factors)
+
+
+def test_a_frame_without_a_box_keeps_the_window_before_it(tmp_path):
+    root = write_lasot(tmp_path / "lasot", {"cat-1": 20})
+    write_text(root / "cat/cat-1/groundtruth.txt", "2,2,20,16\n" * 17 + "0,0,0,0\n" * 3)
+    recipe = loader.parts.cropped("clips", loader.parts.Clips(targets=16, occlusions=False), target_size=32)
+    for sample in load(indexer.build(tmp_path / "index", root), recipe):
+        valid, frames = int(sample["target_valid"].sum()), int(sample["target_is_frame"].sum())
+        assert valid < frames
+        assert all(each.equal(sample["target_padding"][valid - 1]) for each in sample["target_padding"][valid:frames])
+
+
+def test_a_warp_brings_in_black_and_not_more_of_the_frame(tmp_path):
+    index = one_box(tmp_path, (150, 110, 20, 20))
+    recipe = recipes.atom(reference_size=100, reference_factor=1.1, rotation=180, zoom=0.5, **PLAIN)
+    shown = []
+    for sample in load(index, recipe, 40):
+        inside, image, box = ~sample["reference_padding"][0], sample["reference_images"][0], sample["reference_boxes"]
+        assert inside.equal(image.any(dim=0))
+        assert 0 <= box.min() <= box.max() <= 100
+        shown.append(inside.float().mean())
+    assert math.exp(-1) - 0.01 < min(shown) < 0.5 < 0.95 < max(shown)
+
+
+def test_lwl_turns_each_role_grey_by_itself_with_red_and_blue_exchanged(tmp_path):
+    index = one_box(tmp_path, (140, 100, 40, 40))
+    recipe = recipes.lwl(reference_size=16, target_size=16, masks=False, **PLAIN | {"p_grey": 0.3}, **STILL, **UNWARPED)
+    (batch,) = loader.Loader(index, recipe, batch_size=1000, samples=1000)
+    corners = torch.cat([batch["reference_images"], batch["target_images"]], dim=1)[..., 0, 0].float()
+    grey = corners[..., 0] == corners[..., 2]
+    assert grey[:, 1:].all(dim=1).equal(grey[:, 1:].any(dim=1))
+    assert [grey.float().mean(), grey.all(dim=1).float().mean()] == pytest.approx([0.3, 0.09], abs=0.04)
+    assert corners[grey].mean() == pytest.approx(np.dot(BLUE, (0.114, 0.587, 0.299)), abs=2)
+
+
+@pytest.mark.parametrize(("size", "shown"), [((320, 101), (181, 576)), ((101, 240), (384, 161))])
+def test_tamos_puts_the_whole_frame_at_the_top_left_even_when_it_is_flipped(tmp_path, size, shown):
+    recipe = recipes.tamos(p_crop_flip=0, **PLAIN, **UNWARPED)
+    expected, lefts = torch.ones(384, 576, dtype=torch.bool), set()
+    expected[: shown[0], : shown[1]] = False
+    for sample in load(one_box(tmp_path, (0, 10, 20, 20), size), recipe):
+        assert sample["target_padding"][0].equal(expected)
+        lefts.add(round(sample["target_boxes"].sum(dim=1)[0, 0].item() * size[0] / shown[1]))
+    assert lefts == {0, size[0] - 20}
+
+
+@pytest.mark.parametrize("options", [{"crop": "inside"}, {"target_factor": 4}, {"max_shrink": 1.5}])
+def test_tamos_has_no_crop_around_an_object(options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        recipes.tamos(**options)

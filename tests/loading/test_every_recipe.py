@@ -1,5 +1,6 @@
 """What must hold for all recipes alike, on one index that has something for each."""
 
+import inspect
 import json
 from pathlib import Path
 
@@ -32,6 +33,8 @@ TRAINING = {
     "siam_rcnn": (recipes.siam_rcnn(short_edge=(40, 80), p_blur=0.5, p_grey=0.5, **HARD), VIDEOS),
     "atom": (recipes.atom(crop=None, normalize=False), VIDEOS),
     "dimp": (recipes.dimp(max_gap=2, negatives=0.2, feature_size=6, **CROPS), VIDEOS),
+    "prdimp": (recipes.prdimp(**CROPS), VIDEOS),
+    "super_dimp": (recipes.super_dimp(**CROPS), VIDEOS),
     "ostrack": (recipes.ostrack(transform=mirrored, **CROPS), VIDEOS),
     "lwl": (recipes.lwl(**CROPS), "davis"),
     "kys": (recipes.kys(targets=4, **CROPS), VIDEOS),
@@ -39,7 +42,7 @@ TRAINING = {
     "keeptrack": (recipes.keeptrack(size=32, frame_states=None, subseq_states=None), "lasot"),
     "moco_v1": (recipes.moco_v1(size=16), VIDEOS),
     "moco_v2": (recipes.moco_v2(size=16, blur_sigma=1), VIDEOS),
-    "imagenet_train": (recipes.imagenet_train(size=16), VIDEOS),
+    "imagenet_train": (recipes.imagenet_train(size=16), "lasot"),
 }
 EVERY = TRAINING | {
     "siam_rcnn_eval": (recipes.siam_rcnn_eval(normalize=True), "davis"),
@@ -110,3 +113,88 @@ def test_skipping_does_not_depend_on_the_batch_size(damaged, name):
     )
     assert_same(by_sample(together), by_sample(alone))
     assert together.skipped == alone.skipped > 0
+
+
+def numbered(sample):
+    assert not any(torch.is_tensor(value) and value.device.type != "cpu" for value in sample.values())
+    return sample | {"luck": sample["seed"] % 1000}
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_transform_adds_its_key_and_changes_no_other(everything, name):
+    recipe, names = EVERY[name]
+    plain, changed = (
+        by_sample(loader.Loader(everything, each, batch_size=2, samples=COUNT, datasets=names))
+        for each in (getattr(recipes, name)(**{**recipe.given, "transform": function}) for function in (None, numbered))
+    )
+    assert len({int(sample.pop("luck")) for sample in changed.values()}) > 1
+    for sample in (*plain.values(), *changed.values()):
+        sample |= {key: value.nan_to_num() for key, value in sample.items() if torch.is_tensor(value)}
+    assert_same(plain, changed)
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_columns_say_what_the_plan_does(everything, name):
+    recipe, names = EVERY[name]
+    columns = ["sequence", "frame", "path"]
+    batches = loader.Loader(everything, recipe, batch_size=2, samples=COUNT, datasets=names, columns=columns)
+    plan = batches.plan(2, epoch=3)
+    batches.set_epoch(3)
+    batch = next(iter(batches))
+    for row in plan.iter_rows(named=True):
+        found = [batch[f"{row['role']}_{column}"][row["sample"]][row["slot"]] for column in columns]
+        assert found == [row[column] for column in columns]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_help_shows_every_option_with_its_default(name):
+    make = getattr(recipes, name)
+    shown = inspect.signature(make).parameters
+    assert all(each.default is not each.empty for each in shown.values())
+    assert make().options.keys() | make().unused.keys() >= shown.keys() >= make().options.keys() | {"transform"}
+    with pytest.raises(TypeError, match="there is no option 'sise'"):
+        make(sise=3)
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (recipes.ostrack, {"pad_to": 512}),
+        (recipes.ostrack, {"max_shrink": 2}),
+        (recipes.dimp, {"target_size": 100, "crop": None}),
+        (recipes.dimp, {"sigma": 2}),
+        (recipes.dimp, {"nearest_tracks": 5}),
+        (recipes.siam_rcnn, {"hard_negatives": 5}),
+        (recipes.co3d, {"max_points": 5}),
+        (recipes.co3d, {"seed": 1, "shuffle": True}),
+        (recipes.siam_rcnn, {"blur_width": 3, "p_blur": 0}),
+        (recipes.siam_rcnn, {"foreground_share": 0.2, "per_image": None}),
+        (recipes.moco_v2, {"hue": 10, "p_jitter": 0}),
+    ],
+)
+def test_an_option_without_effect_is_an_error(make, options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} has no effect"):
+        make(**options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"normalize": (0.5, 0.5)}, {"normalize": ((124, 116, 104), (58, 57, 57))}, {"normalize": "no"}, {"masks": "no"}],
+)
+def test_a_value_that_would_be_misread_is_an_error(options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        recipes.ostrack(**options)
+
+
+@pytest.mark.parametrize("name", sorted(EVERY.keys() - {"co3d", "kys"}))
+def test_an_own_mean_and_deviation_are_used(everything, name):
+    recipe, names = EVERY[name]
+    plain, scaled = (
+        loader.Loader(everything, each, samples=1, datasets=names).sample(0)
+        for normalize in (False, ((0.5, 0.5, 0.5), (0.25, 0.25, 0.25)))
+        for each in [getattr(recipes, name)(**{**recipe.given, "normalize": normalize})]
+    )
+    keys = [key for key in plain if recipe.kinds.get(key) == "images"]
+    assert keys
+    for key in keys:
+        torch.testing.assert_close(scaled[key], plain[key] / 255 * 4 - 2)

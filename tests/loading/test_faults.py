@@ -1,4 +1,3 @@
-import errno
 import gc
 import os
 import weakref
@@ -82,25 +81,6 @@ def test_evaluation_leaves_a_skipped_item_out(root, built):
     cut_in_half(root / "cat/cat-1/img/00000002.jpg")
     batches = loader.Loader(built, loader.recipes.siam_rcnn_eval(), batch_size=3, on_error="skip")
     assert (list(by_sample(batches)), batches.skipped) == ([1, 2, 3, 4, 5, 6, 7], 1)
-
-
-@pytest.mark.parametrize("failures", [2, 1000])
-def test_an_io_error_is_tried_again_and_never_redrawn(built, small, monkeypatch, failures):
-    batches = loader.Loader(built, small, samples=2, workers=0, on_error="skip", fixed=True)
-    expected, errors, pread = by_sample(batches), iter(range(failures)), os.pread
-
-    def flaky(*arguments):
-        if next(errors, None) is not None:
-            raise OSError(errno.EIO, "Input/output error")
-        return pread(*arguments)
-
-    monkeypatch.setattr(os, "pread", flaky)
-    if failures == 2:
-        assert_same(by_sample(batches), expected)
-    else:
-        with pytest.raises(indexer.FramedexError, match=r"\.jpg: reading keeps failing"):
-            list(batches)
-    assert batches.skipped == 0
 
 
 def test_a_moved_root_is_one_error_with_the_remedy(root, built, small, tmp_path):

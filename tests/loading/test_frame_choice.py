@@ -128,7 +128,7 @@ def test_a_narrow_numpy_gap_does_not_overflow(tmp_path):
     assert narrow.equals(plain)
 
 
-def test_windows_follow_visible_objects_and_targets_share_one_with_a_reference(tmp_path):
+def test_each_frame_is_about_a_visible_object_and_targets_share_one_with_a_reference(tmp_path):
     tracks = ["#...#.........#.....", ".###................", ".....#..#.#.........", "......#..........###"]
     rows = plan(build(tmp_path, {"a": tracks}), recipes.tamos(references=2, targets=2, max_gap=3), 3000)
     for sample in rows.rows_by_key("sample", named=True).values():
@@ -139,7 +139,7 @@ def test_windows_follow_visible_objects_and_targets_share_one_with_a_reference(t
 
 
 @pytest.mark.parametrize("max_objects", [2, 3, 10])
-def test_the_object_axis_holds_the_objects_in_view_and_keeps_those_that_matter_most(tmp_path, max_objects):
+def test_the_object_axis_holds_the_objects_of_the_references(tmp_path, max_objects):
     tracks = {2: "########", 9: "####....", 17: "#.#.#.#.", 25: "....####", 40: ".#######"}
     frames = [{k: (k, k, 7, 6) for k, marks in tracks.items() if marks[frame] == "#"} for frame in range(8)]
     index = indexer.build(tmp_path / "index", [write_davis(tmp_path / "data", {"a": frames})])
@@ -150,13 +150,9 @@ def test_the_object_axis_holds_the_objects_in_view_and_keeps_those_that_matter_m
 
     for sample, rows in planned.items():
         ids = batch["object_ids"][sample].tolist()
-        in_reference, in_target = (set(frames[row["frame"]]) for row in rows)
-        count = min(len(in_reference | in_target), max_objects)
-        kept = set(ids[:count])
-        assert len(kept) == count
-        assert ids[count:] == [-1] * (max_objects - count)
-        assert {row["track"] for row in rows} <= kept <= in_reference | in_target
-        assert len(kept & in_reference) == min(len(in_reference), max_objects)
+        in_reference, kept = set(frames[rows[0]["frame"]]), set(ids) - {-1}
+        assert len(kept) == max_objects - ids.count(-1) == min(len(in_reference), max_objects)
+        assert kept <= in_reference
         for row in rows:
             shown = frames[row["frame"]]
             boxes = [[k, k, k + 7, k + 6] if k in shown else [0, 0, 0, 0] for k in ids]
@@ -164,11 +160,13 @@ def test_the_object_axis_holds_the_objects_in_view_and_keeps_those_that_matter_m
             assert batch[f"{row['role']}_boxes"][sample, 0].tolist() == boxes
 
 
-def test_max_objects_needs_room_for_every_followed_object_only_in_multi_object_data(tmp_path):
-    recipe = recipes.tamos(targets=2, max_objects=2)
-    assert len(plan(build(tmp_path / "one", {"a": "#" * 8}), recipe, 5)) == 15
-    with pytest.raises(ValueError, match=r"max_objects must be at least .* 3, got 2: in davis"):
-        plan(build(tmp_path / "two", {"a": ["#" * 8, "#" * 8]}), recipe)
+@pytest.mark.parametrize(("objects", "slots"), [(1, 5), (5, 2)])
+def test_objects_and_their_slots_are_drawn_uniformly(tmp_path, objects, slots):
+    index = build(tmp_path, {"a": ["#" * 8] * objects})
+    recipe = loader.Recipe("slots", loader.parts.SeveralObjects(max_objects=slots), paint=[])
+    (batch,) = loader.Loader(index, recipe, samples=5000, batch_size=5000)
+    for object_id in range(1, objects + 1):
+        np.testing.assert_allclose((batch["object_ids"] == object_id).float().mean(dim=0), 0.2, atol=0.02)
 
 
 def test_a_clip_has_visible_references_when_the_video_starts_hidden(tmp_path):

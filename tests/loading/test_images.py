@@ -1,18 +1,20 @@
 import colorsys
+import shutil
 from collections import Counter
 from pathlib import Path
 
+import cv2
 import numpy as np
 import polars as pl
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 import indexer
 import loader
 from loader import recipes
 from tests.batches import assert_same, by_sample
-from tests.datasets import BLUE, write_image
+from tests.datasets import BLUE, write_image, write_lasot
 
 LUMA = np.array([0.299, 0.587, 0.114])
 # The whole image at its own size, with every augmentation off.
@@ -99,7 +101,8 @@ def test_jitter_takes_its_steps_in_either_order(tmp_path):
     ],
 )
 def test_default_probabilities_by_counting(tmp_path, make, option, share):
-    off = NOTHING | ({"p_blur": 0, "blur_sigma": (1, 2)} if make is recipes.moco_v2 else {})
+    off = NOTHING | ({"p_blur": 0} if make is recipes.moco_v2 else {})
+    off |= {"blur_sigma": (1, 2)} if option == "p_blur" else {}
     del off[option]
     (batch,) = loader.Loader(index_of(tmp_path, NOISE), make(size=12, **off), batch_size=2000, samples=2000)
     changed = (batch["views"] != torch.from_numpy(NOISE).movedim(2, 0)).flatten(2).any(2).float()
@@ -173,7 +176,9 @@ def test_views_are_repeatable_and_compat_undoes_normalising(tmp_path):
 def test_video_frames_are_images_too(index):
     plan = loader.Loader(index, recipes.moco_v1()).plan()
     assert Counter(plan["dataset"]) == {"lasot": 46, "got10k": 9}
-    chosen = loader.Loader(index, recipes.imagenet_eval(size=8), datasets="lasot", where=pl.col("frame") == 4)
+    chosen = loader.Loader(
+        index, recipes.imagenet_eval(size=8), datasets="lasot", split="all", where=pl.col("frame") == 4
+    )
     assert [batch["labels"].item() for batch in chosen] == [0, 1, 1]  # cat-1 is occluded there.
 
 
@@ -202,7 +207,82 @@ def test_resuming_tells_splits_of_the_same_sequences_apart(tmp_path):
         test.load_state_dict(train.state_dict())
 
 
+def write_oriented(path, orientation, byte_order=">", **options):
+    """Write 64 x 48 pixels that look different in each of the eight orientations."""
+    exif = Image.Exif()
+    exif.endian, exif[ExifTags.Base.Make], exif[ExifTags.Base.Orientation] = byte_order, "camera", orientation
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(NOISE).resize((64, 48)).save(path, **{"exif": exif} | options)
+
+
+def copy_as_opencv_reads(root, copy):
+    """Copy a dataset, with each image under its own name as a PNG of what OpenCV makes of it."""
+    shutil.copytree(root, copy)
+    for path in copy.rglob("*"):
+        if path.suffix in (".jpg", ".png", ".webp", ".tif"):
+            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+            path.write_bytes(cv2.imencode(".png", pixels)[1])
+    return copy
+
+
+def whole_pass(index, recipe):
+    return by_sample(loader.Loader(index, recipe, batch_size=1, split="all"))
+
+
+@pytest.mark.parametrize("make", [recipes.moco_v1, recipes.moco_v2, recipes.imagenet_train, recipes.imagenet_eval])
+def test_images_are_turned_as_opencv_turns_them_loose_and_packed(tmp_path, make):
+    folder, recipe = tmp_path / "data/train/a", make(size=32, exact=True, normalize=False)
+    for orientation in range(1, 9):
+        write_oriented(folder / f"little{orientation}.jpg", orientation, "<")
+        for suffix in ("jpg", "png", "webp", "tif"):
+            write_oriented(folder / f"{suffix}{orientation}.{suffix}", orientation)
+    write_oriented(folder / "unknown.jpg", 9)
+    write_oriented(folder / "xmp.jpg", 1, exif=b"", xmp=b'<x tiff:Orientation="6"/>')
+    write_oriented(folder / "garbled.jpg", 1, exif=b"Exif\0\0no TIFF header", dpi=(72, 72))
+    write_oriented(folder / "cut.jpg", 1, exif=b"Exif\0\0MM\0*\0", dpi=(72, 72))
+    upright = copy_as_opencv_reads(tmp_path / "data", tmp_path / "upright")
+    expected = whole_pass(indexer.build(tmp_path / "upright.index", f"imagenet:{upright}"), recipe)
+    assert len(expected) == 44
+
+    index = indexer.build(tmp_path / "index", f"imagenet:{tmp_path / 'data'}")
+    assert_same(whole_pass(index, recipe), expected)
+    packed = indexer.pack(index)
+    shutil.rmtree(tmp_path / "data")
+    assert_same(whole_pass(packed, recipe), expected)
+
+
+def test_frames_of_known_size_are_turned_too_but_not_for_tracking(tmp_path):
+    root, recipe = write_lasot(tmp_path / "lasot", {"cat-1": 8}), recipes.imagenet_train(size=32, exact=True)
+    untagged = shutil.copytree(root, tmp_path / "untagged")
+    for number in range(1, 9):
+        write_oriented(root / f"cat/cat-1/img/{number:08d}.jpg", number)
+        write_oriented(untagged / f"cat/cat-1/img/{number:08d}.jpg", 1)
+    tagged, plain, upright = (
+        indexer.build(tmp_path / f"{each.name}.index", each)
+        for each in (root, untagged, copy_as_opencv_reads(root, tmp_path / "upright"))
+    )
+    assert_same(whole_pass(tagged, recipe), whole_pass(upright, recipe))
+    assert_same(
+        *(by_sample(loader.Loader(each, recipes.siam_rcnn(short_edge=48), samples=16)) for each in (tagged, plain))
+    )
+
+
 def test_real_images_load(real, tmp_path):
     index = indexer.build(tmp_path / "index", real / "imagenet/ilsvrc12-8-classes")
     (batch,) = loader.Loader(index, recipes.imagenet_eval(), batch_size=8)
     assert (batch["images"].shape, batch["labels"].tolist()) == ((8, 3, 224, 224), list(range(8)))
+
+
+def test_where_picks_images_of_a_dataset_without_boxes(tmp_path):
+    for name in ("a/0", "a/1", "b/2"):
+        write_image(tmp_path / f"data/train/{name}.jpg")
+    index = indexer.build(tmp_path / "index", f"imagenet:{tmp_path / 'data'}")
+
+    def images(where):
+        return loader.Loader(index, recipes.imagenet_train(), where=where)
+
+    assert sorted(images(pl.col("category") == "a").plan()["path"]) == ["train/a/0.jpg", "train/a/1.jpg"]
+    first, last = (images(pl.col("path").str.ends_with(name)) for name in ("0.jpg", "2.jpg"))
+    assert last.plan()["path"].to_list() == ["train/b/2.jpg"]
+    with pytest.raises(indexer.FramedexError, match="the filter keeps other data"):
+        last.load_state_dict(first.state_dict())

@@ -11,7 +11,7 @@ import loader
 from indexer import FramedexError
 from loader.compat.keeptrack import keeptrack_keys
 from loader.recipes import keeptrack
-from tests.datasets import moving_boxes, write_got10k, write_lasot, write_text
+from tests.datasets import BLUE, moving_boxes, write_got10k, write_lasot, write_text
 from tests.readers.test_candidates import EXAMPLES, entry
 
 PATTERNS = {"cat-1": " HHHK HGJ", "dog-1": " HHK J", "dog-2": " HH"}
@@ -79,7 +79,7 @@ def test_wrong_options_are_named(options):
 
 
 def test_a_batch_holds_the_stored_candidates_and_crops_that_match_its_boxes(attached):
-    (batch,) = loader.Loader(attached, keeptrack(size=112, normalize=False), batch_size=48, samples=48)
+    (batch,) = loader.Loader(attached, keeptrack(size=112, brightness=0, normalize=False), batch_size=48, samples=48)
     assert batch["candidate_coords"].shape == (48, 2, 3, 2)
     assert set(batch["supervision"]) == {"self_sup", "partial_sup"}
     for row, (sequence, frames) in enumerate(zip(batch["sequence"], batch["frames"].tolist(), strict=True)):
@@ -95,7 +95,24 @@ def test_a_batch_holds_the_stored_candidates_and_crops_that_match_its_boxes(atta
             ys, xs = np.nonzero(batch[f"{role}_images"][row, 0, 0].numpy() > 125)
             painted = [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
             np.testing.assert_allclose(batch[f"{role}_boxes"][row, 0], painted, atol=1)
-    assert not batch["reference_images"][:, 0, :, 0].any()  # Every search area starts above its frame.
+    top = batch["reference_images"][:, 0, :, 0, -1]  # Every search area starts above its frame.
+    assert (top - torch.tensor(BLUE)).abs().max() <= 3
+
+
+def test_the_second_view_of_one_frame_is_moved_and_lit_anew(attached):
+    (batch,) = loader.Loader(
+        attached, keeptrack(size=16, area_jitter=0.03, normalize=False), batch_size=2000, samples=2000
+    )
+    is_one_frame = batch["frames"][:, 0] == batch["frames"][:, 1]
+    shown, true = batch["target_boxes"][:, 0], batch["frame_boxes"][:, 1]
+    sides = 16 * (true[:, 2:] - true[:, :2]) / (shown[:, 2:] - shown[:, :2])
+    changes = torch.cat([true[:, :2] - shown[:, :2] * sides / 16, sides], dim=1)
+    changes -= torch.cat([batch["search_areas"][:, 1, :2], torch.tensor([[56, 44]] * 2000)], dim=1)
+    assert [own.round().unique().tolist() for own in changes[is_one_frame].T] == [[-2, -1, 0, 1]] * 4
+    assert changes[~is_one_frame].abs().max() < 1e-3
+    factors = batch["target_images"][:, 0, 1, 0, -1] / BLUE[1]
+    assert [factors[is_one_frame].min(), factors[is_one_frame].max()] == pytest.approx([0.5, 1.5], abs=0.08)
+    assert factors[~is_one_frame] == pytest.approx(1, abs=0.08)
 
 
 def test_the_originals_keys(attached):

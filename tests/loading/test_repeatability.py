@@ -65,7 +65,7 @@ def test_the_last_batch_moves_to_the_next_epoch_without_exhausting_the_iterator(
     assert_same(by_sample([next(iter(batches))])[1], by_sample([batches.sample(1, epoch=1)])[1])
 
 
-def test_leaving_early_starts_the_same_epoch_again(index, small):
+def test_a_peek_leaves_the_epoch_whole(index, small):
     batches = loader.Loader(index, small, batch_size=2, samples=6)
     next(iter(batches))
     assert (batches.epoch, numbers(batches)) == (0, [[0, 1], [2, 3], [4, 5]])

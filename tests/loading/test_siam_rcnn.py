@@ -134,7 +134,7 @@ def test_boxes_sit_on_their_objects(index):
 @pytest.mark.parametrize("width", [5, 6, 14])
 def test_blur_is_horizontal_and_shifts_nothing(index, width):
     def image(p_blur):
-        recipe = recipes.siam_rcnn(short_edge=48, p_grey=0, p_blur=p_blur, blur_width=width)
+        recipe = recipes.siam_rcnn(short_edge=48, p_grey=0, p_blur=p_blur, **({"blur_width": width} if p_blur else {}))
         only = (pl.col("sequence") == "dog-1") & (pl.col("frame") == 12)
         return loader.Loader(index, recipe, datasets="lasot", where=only).sample(0)["target_images"][0, 0, 0, :48]
 

@@ -201,7 +201,8 @@ def test_an_unreadable_frame_costs_only_its_items(index, tmp_path, caplog):
 
 @pytest.mark.parametrize(("per_track", "resumes"), [("all", True), (39, False)])
 def test_interrupted_work_is_reused_for_the_same_settings(index, monkeypatch, per_track, resumes):
-    whole = Mined(indexer.mine(index, per_track=per_track))
+    elsewhere = shutil.copytree(index.path, index.path.with_name("elsewhere"), symlinks=True)
+    whole = Mined(indexer.mine(elsewhere, per_track=per_track))
     frames = whole.items().n_unique(["dataset", "sequence", "frame"])
     read, picture, stop_at = [], FrameStore.picture, 70
 

@@ -18,7 +18,7 @@ import pytest
 
 import indexer
 from indexer import limits
-from indexer.media.disk import read_zip_member
+from indexer.media.disk import read_image
 from indexer.media.pictures import Picture
 from indexer.media.rle import from_segmentation
 from indexer.parsing.geometry import decode_point_cloud
@@ -132,7 +132,18 @@ def test_a_zip_member_is_whole_or_refused(root):
     for data in spoilt_copies(file.read_bytes()[:length], "member", 40 * ROUNDS):
         file.write_bytes(data)
         with at_worst_refused(data):
-            assert read_zip_member(f"{file}/0.jpg", (0, length)) == image
+            assert read_image(f"{file}/0.jpg", (0, length)) == image
+
+
+@pytest.mark.parametrize(("kind", "full"), [("uchar", 255), ("ushort", 65535), ("float", 1)])
+def test_a_point_cloud_in_text_has_colours_up_to_1_and_must_be_whole(kind, full):
+    properties = [f"float {axis}" for axis in "xyz"] + [f"{kind} {colour}" for colour in ("red", "green", "blue")]
+    header = "ply\nformat ascii 1.0\nelement vertex 2\n" + "".join(f"property {each}\n" for each in properties)
+    half = f"{header}end_header\n1 2 3 {full} 0 0\n".encode()
+    assert decode_point_cloud(half + b"4 5 6 0 0 0\n", "a").tolist() == [[1, 2, 3, 1, 0, 0], [4, 5, 6, 0, 0, 0]]
+    for end in (b"", b"4 5", b"4 5 6 0"):
+        with pytest.raises(indexer.UnreadableFile, match=r"a\.ply"):
+            decode_point_cloud(half + end, "a.ply")
 
 
 @pytest.mark.parametrize(("encoding", "body"), [("ascii", b"1 2 3\n4 5 6\n"), ("binary_little_endian", bytes(24))])

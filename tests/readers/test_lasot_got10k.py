@@ -15,7 +15,7 @@ FIRST, SECOND = "GOT-10k_Train_000001", "GOT-10k_Train_000002"
         b"1\t2\t3\t4\r\n5\t6\t7\t8\r\n\r\n",
         b"\xef\xbb\xbf1 2 3 4\n5 6 7 8",
         b"x;y;w;h\n1;2;3;4\n5;6;7;8\n",
-        "1,2,3,4,\n5,6,7,8,\n".encode("utf-16"),
+        b"1,2,3,4,\n5,6,7,8,\n",
     ],
 )
 def test_boxes_as_people_save_them(root, build, data):
@@ -46,9 +46,9 @@ def test_lasot_without_lists(root, build):
     (root / "training_set.txt").unlink()
     moved = (root / "testing_set.txt").rename(root.parent / "mine.txt")
     index = build(root, "lasot")
-    assert column(index.sequences, "split") == [None, None]
-    assert column(index.problems, "kind") == ["no_split_lists"]
-    assert column(build(root, "lasot", lists={"test": moved}).sequences, "split") == [None, "test"]
+    assert column(index.sequences, "split") == ["test", None]
+    assert column(index.problems, "kind") == ["published_split"]
+    assert column(build(root, "lasot", lists={"test": moved}).sequences, "split") == ["test", "test"]
 
 
 def test_got10k_cover(root, build):

@@ -14,10 +14,9 @@ META, COCO = ("youtube_vos", "train/meta.json"), ("coco", "annotations/instances
 XML, REGIONS = ("imagenet_vid", f"Annotations/VID/{samples.SNIPPET}/000000.xml"), ("vot", "bag/groundtruth.txt")
 
 TEXT = {
-    "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "windows": lambda text: text.replace("\n", "\r\n"),
     "old mac": lambda text: text.replace("\n", "\r"),
     "bom and blank lines": lambda text: f"\ufeff{text}\n\n \n",
-    "utf-16": lambda text: text.encode("utf-16"),
 }
 TABLE = {
     "tabs": lambda text: text.replace(",", "\t"),

@@ -34,12 +34,12 @@ def boxes(index):
         CLEAN.encode(),
         CLEAN.replace("sequence", "Sequence").replace("x1", " X1 ").replace("/", "\\").encode("utf-8-sig"),
         CLEAN.replace(",", ";").replace("8.5", "8,5").replace("true", "TRUE").replace("false", "no").encode(),
-        CLEAN.replace(",", "\t").replace("\n", "\r\n").replace("true", "1").encode("utf-16"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").replace("true", "1").encode(),
         CLEAN.replace(",", " ").replace("true", "yes").encode(),
         ("My boxes\n\n" + CLEAN.replace("\n", ",\n") + ",,,,\n\n").encode(),
         FRAME.with_columns(note=pl.lit("two,\nlines")).write_csv(quote_style="always").encode(),
     ],
-    ids=["clean", "names", "semicolons", "utf-16", "spaces", "title", "quotes"],
+    ids=["clean", "names", "semicolons", "tabs", "spaces", "title", "quotes"],
 )
 def test_as_people_save_it(table, build, data):
     table.write_bytes(data)

@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from indexer.media.disk import read_zip_member
+from indexer.media.disk import read_image
 from tests.datasets import box_lines, moving_boxes, write_image, write_text
 from tests.readers.tables import column, faults, rows
 
@@ -44,7 +44,7 @@ def test_straight_from_the_zip(root, build):
     shutil.rmtree(root / "TRAIN_0/frames")
     path, width, *span = rows(build(root, "trackingnet").frames, "path", "width", "zip_offset", "zip_length")[10]
     assert (path, width) == (f"TRAIN_0/zips/{NAME}.zip/10.jpg", 64)
-    assert read_zip_member(f"{root}/{path}", span) == original
+    assert read_image(f"{root}/{path}", span) == original
 
 
 @pytest.mark.parametrize("boxes", [1, 12])

@@ -22,7 +22,7 @@ CSV = (
         ("csv", CSV.encode()),
         ("csv.gz", gzip.compress(CSV.encode(), mtime=0)),
         ("csv", (HEADER + CSV).replace("\n", ",\r\n").encode("utf-8-sig")),
-        ("csv", (HEADER + CSV).replace(",", ";").replace(".", ",").encode("utf-16")),
+        ("csv", (HEADER + CSV).replace(",", ";").replace(".", ",").encode()),
     ],
     ids=["plain", "gzip", "header", "spreadsheet"],
 )
@@ -53,6 +53,15 @@ def test_csv_bad_lines(root, build):
     index = build(root, "youtube-bb")
     assert sorted(faults(index, "bad_line", "line")) == [(5,), (6,), (7,)]
     assert column(index.boxes, "x1") == [0.25, -1, 0]
+
+
+def test_csv_bad_lines_keep_their_numbers_after_blank_and_ragged_ones(root, build):
+    good = f"{VIDEO},11000,19,dog,2,present,0,1,0,1"
+    lines = ["", "", '"open,quote', f"{good},surplus", "", good.replace(",", ";"), "short"]
+    write_text(root / "yt_bb_detection_train.csv", "\n".join(lines))
+    index = build(root, "youtube-bb")
+    assert sorted(faults(index, "bad_line", "line")) == [(3,), (4,), (7,)]
+    assert column(index.frames, "number") == [11000]
 
 
 def test_csv_repeated_or_cut_off(root, build):

@@ -4,17 +4,37 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from indexer import limits
-from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files
-from indexer.parsing.cityscapes import FIRST_INSTANCE, class_of, decode_16_bit
+from indexer.parsing.cityscapes import CLASS_NUMBERS, FIRST_INSTANCE, class_of
 from indexer.parsing.frames import first_size
+from indexer.parsing.geometry import decode_16_bit
 from indexer.parsing.masks import measure
+from indexer.parsing.split_names import split_named
 from indexer.readers.cityscapes.layout import Snippet, find_packages, find_snippets
 from indexer.readers.cityscapes.sensors import sensor_rows
 from indexer.records import Frames, Job, Sequence, Track
+
+_TABLES = {
+    "snippets": {"frame": pa.int32(), "city": pa.string(), "disparity_path": pa.string(), "baseline": pa.float64()},
+    "vehicle": {
+        "frame": pa.int32(),
+        "timestamp_ns": pa.int64(),
+        **dict.fromkeys(("speed", "yaw_rate", "heading", "latitude", "longitude", "temperature"), pa.float64()),
+    },
+}
+
+FACTS = Facts(
+    is_snippet=True,
+    has_16_bit_masks=True,
+    class_numbers=CLASS_NUMBERS,
+    frame_sized_files=("disparity_path",),
+    tables=_TABLES,
+)
 
 
 def detect(files: Files) -> bool:
@@ -25,7 +45,8 @@ def scan(files: Files, snippets: bool = True) -> Iterator[Job]:
     if snippets not in (True, False):
         raise FramedexError(f"The option snippets must be true or false, not {snippets!r}.")
     for split, snippet in find_snippets(files, whole=snippets):
-        yield Job(snippet.name, partial(_read, snippet=snippet), split if split in STANDARD_SPLITS else None, (split,))
+        meaning = None if split == "train_extra" else split_named(split)  # Its coarse labels are no part of train.
+        yield Job(snippet.name, partial(_read, snippet=snippet), meaning, (split,))
 
 
 def _read(files: Files, snippet: Snippet) -> Sequence:

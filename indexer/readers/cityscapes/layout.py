@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from indexer.files import Files, join
+from indexer.parsing.split_names import in_split_order
 
 # The folders that may hold each kind of file, the preferred first. All but the first cover whole snippets.
 _FOLDERS = {
@@ -18,7 +19,6 @@ _FOLDERS = {
     "timestamp.txt": ("timestamp", "timestamp_sequence"),
 }
 _PACKAGES = tuple(folder for folders in _FOLDERS.values() for folder in folders)
-_SPLITS = ("train", "val", "test", "train_extra")
 _IMAGE = "leftImg8bit.png"
 _NAME = re.compile(r"(.+_[0-9]{6})_([0-9]{6})_(.+)")
 _BEFORE, _AFTER = 19, 10  # A snippet's frames around the annotated one.
@@ -43,19 +43,23 @@ class Snippet:
 
 
 def find_packages(files: Files) -> dict[str, list[str]]:
-    """Each package's folders: in the root, or in a folder named after its zip, as in `camera_trainvaltest/camera`."""
+    """Return each package's folders: in the root, or under its zip's name, as in `camera_trainvaltest/camera`."""
     found: dict[str, list[str]] = {}
     for parent in ("", *(name for name in files.folders() if name.startswith(_PACKAGES))):
         for name in files.folders(parent):
-            if name in _PACKAGES and not set(_SPLITS).isdisjoint(files.folders(join(parent, name))):
+            if name in _PACKAGES and in_split_order(files.folders(join(parent, name))):
                 found.setdefault(name, []).append(join(parent, name))
     return found
 
 
 def find_snippets(files: Files, whole: bool) -> Iterator[tuple[str, Snippet]]:
-    """Each with the name of its split's folder, by city and name. Unless `whole`, only their annotated frames."""
+    """Yield each snippet with the name of its split's folder, by city and name.
+
+    Unless `whole`, they have only their annotated frames.
+    """
     packages = find_packages(files)
-    for split in _SPLITS:
+    names = {name for each in packages.values() for folder in each for name in files.folders(folder)}
+    for split in sorted(in_split_order(sorted(names)), key=lambda name: name == "train_extra"):
         cities = {city for each in packages.values() for folder in each for city in files.folders(f"{folder}/{split}")}
         for name in sorted(cities):
             city = _City(files, packages, split, name, range(-_BEFORE, _AFTER + 1) if whole else range(1))
@@ -137,6 +141,6 @@ def _beside(neighbour: str, key: Key, suffix: str) -> str:
 
 
 def _centres(frames: Iterable[Key]) -> Iterator[Key]:
-    """Where the annotated frames lie in runs of consecutive frames, for a copy that has nothing else to say so."""
+    """Yield where the annotated frames lie in runs of consecutive frames, for a copy with no other sign of them."""
     for _, run in groupby(enumerate(sorted(frames)), lambda each: (each[1][0], each[1][1] - each[0])):
         yield from [key for _, key in run][_BEFORE :: _BEFORE + 1 + _AFTER]

@@ -27,7 +27,7 @@ _MOST_DIGITS = 18  # What int64 holds.
 
 
 def sensor_rows(files: Files, snippet: Snippet) -> dict[str, dict[str, list[Any]]]:
-    """The snippet's part of `snippets`, `cameras` and `vehicle`. A faulty file costs only its own values."""
+    """Return the snippet's part of `snippets`, `cameras` and `vehicle`. A faulty file costs only its own values."""
     positions = {number: position for position, number in enumerate(snippet.images)}
     annotated = {"frame": positions[snippet.number]}
     camera = _attempt(_camera, files, snippet.camera)
@@ -71,7 +71,7 @@ def _camera(files: Files, path: str) -> Row:
 
 
 def _turn(angle: float, axis: int, towards: int) -> np.ndarray:
-    """The rotation (3, 3) that turns one axis towards another."""
+    """Return the rotation (3, 3) that turns one axis towards another."""
     matrix = np.eye(3)
     matrix[axis, axis] = matrix[towards, towards] = math.cos(angle)
     matrix[towards, axis], matrix[axis, towards] = math.sin(angle), -math.sin(angle)

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+
 from indexer.errors import UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.parsing.documents import RECORD_FAULTS, cause_of, read_gzipped_json
 from indexer.readers.co3d.annotations import Frame, Paths, parse_frame, sequence_of
@@ -13,6 +16,37 @@ from indexer.readers.co3d.lists import add_eval_batches, add_set_lists
 from indexer.records import Job, Sequence
 
 _FRAMES, _SEQUENCES = "frame_annotations.jgz", "sequence_annotations.jgz"
+_TABLES = {
+    "co3d_sequences": {
+        "folder": pa.string(),
+        "camera_quality_score": pa.float32(),
+        "point_cloud_path": pa.string(),
+        "point_cloud_quality_score": pa.float32(),
+        "num_points": pa.int64(),
+        "video": pa.string(),
+        "video_length": pa.float32(),
+    },
+    "co3d_frames": {
+        "frame": pa.int32(),
+        "position": pa.int32(),
+        "timestamp": pa.float64(),
+        "frame_type": pa.string(),
+        "redacted": pa.bool_(),
+        "mask_mass": pa.float64(),
+        "depth_path": pa.string(),
+        "depth_scale": pa.float64(),
+        "depth_mask_path": pa.string(),
+    },
+    "eval_batches": {
+        "name": pa.string(),
+        **dict.fromkeys(("batch", "slot", "frame"), pa.int32()),
+        "number": pa.int64(),
+        "image": pa.string(),
+        "num_entries": pa.int32(),
+    },
+}
+
+FACTS = Facts(sized_frames="every", tables=_TABLES)
 
 
 def detect(files: Files) -> bool:
@@ -26,7 +60,7 @@ def scan(files: Files) -> Iterator[Job]:
 
 
 def _read_category(files: Files, folder: str) -> list[Sequence]:
-    """In the order of the sequence file."""
+    """Read one category's sequences, in the order of its sequence file."""
     paths = Paths(files, folder)
     frames, records = _frames(files, paths), _sequence_records(files, join(folder, _SEQUENCES))
     sequences = {}
@@ -47,7 +81,7 @@ def _read_category(files: Files, folder: str) -> list[Sequence]:
 
 
 def _frames(files: Files, paths: Paths) -> dict[str, dict[int, Frame]]:
-    """By sequence and frame number."""
+    """Read the frame annotations, by sequence and frame number."""
     path = join(paths.folder, _FRAMES)
     frames: dict[str, dict[int, Frame]] = defaultdict(dict)
     faults = []

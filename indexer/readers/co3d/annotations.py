@@ -64,7 +64,7 @@ class Frame(NamedTuple):
 
 
 def parse_frame(record: dict[str, Any], position: int, paths: Paths) -> tuple[str, Frame]:
-    """The sequence's name and the frame."""
+    """Return the sequence's name and the frame."""
     depth, mask, meta = (record.get(key) or {} for key in ("depth", "mask", "meta"))
     height, width = map(_whole, record["image"]["size"])
     if not 0 < min(width, height) <= width * height <= limits.PIXELS_PER_IMAGE:
@@ -123,7 +123,10 @@ def _sequence_row(record: dict[str, Any], paths: Paths) -> dict[str, Any]:
 
 
 def _camera(viewpoint: dict[str, Any], width: int, height: int) -> Camera:
-    """CO3D multiplies row vectors, and its X points left and its Y up."""
+    """Convert a viewpoint to OpenCV's axes and to pixels.
+
+    CO3D multiplies row vectors, and its X points left and its Y up.
+    """
     convention = str(viewpoint.get("intrinsics_format", "ndc_norm_image_bounds")).lower()
     if convention not in ("ndc_norm_image_bounds", "ndc_isotropic"):
         raise ValueError(f"the intrinsics_format {convention} is unknown")

@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 def read_set_list(files: Files, path: str) -> dict[str, list[Entry]]:
-    """The frames of each subset, in the file's order."""
+    """Return the frames of each subset, in the file's order."""
     try:
         return {
             storable(subset): [
@@ -33,7 +33,10 @@ def read_set_list(files: Files, path: str) -> dict[str, list[Entry]]:
 
 
 def add_set_lists(files: Files, paths: Paths, sequences: dict[str, Sequence]) -> None:
-    """Rows of `splits`, named `<list>/<subset>`, or `<subset>` for v1's only list. Entries count by their path."""
+    """Add the set lists to the sequences' rows of `splits`.
+
+    They are named `<list>/<subset>`, or `<subset>` for v1's only list. Entries are matched by their path.
+    """
     frames = {path: (name, at) for name, each in sequences.items() for at, path in enumerate(each.frames.paths)}
     rows = defaultdict(list)
     for name, path, subsets in _documents(files, paths.folder, "set_lists", read_set_list):
@@ -89,6 +92,8 @@ def _documents(
                 try:
                     yield file[len(stem) + 1 : -len(".json")], path, read(files, path)
                 except UnreadableFile as error:
+                    if stem == "set_lists":  # Nothing else tells which frames are held out.
+                        raise
                     files.report_unreadable(error)
 
 

@@ -5,20 +5,25 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from indexer.building.membership import STANDARD_SPLITS
+import polars as pl
+
 from indexer.errors import UnreadableFile
+from indexer.facts import Facts
 from indexer.files import Files, join
-from indexer.parsing.text import encoding_of
+from indexer.parsing.split_names import STANDARD_SPLITS, in_split_order, plain_split, split_named
+from indexer.parsing.text import ascii_of
 from indexer.readers.coco.documents import Collector
 from indexer.readers.coco.images import ImageFinder
 from indexer.records import Part
 
-_FOLDERS = ("annotations", "", "train", "val", "valid", "test")
 _OTHER_TASK = re.compile(r"(captions|person_keypoints|panoptic|stuff)(_.*)?|.*_(with_freeform|categories)")
-_SPLIT = re.compile(r"(?<![a-z])(?:mini)?(train|val|test)(?:ing|id|idation)?(?![a-z])")
+_MINI = re.compile(r"(?<![a-z])mini")  # COCO's minival is a part of val.
 _SECTION = re.compile(r'"(images|annotations|categories|videos)"\s*:\s*\[')
 _HEAD_BYTES = 2**16
 _FILES_PROBED = 20
+_IMAGE = r"/((?:train|val|test)20\d\d/(?:COCO_\w+_)?\d{12}\.jpg)$"  # LVIS labels these too, from any copy.
+
+FACTS = Facts(is_subsampled=True, sized_frames="every", footage_name="coco:" + pl.col("file").str.extract(_IMAGE))
 
 
 def detect(files: Files) -> bool:
@@ -43,20 +48,22 @@ def scan(files: Files, file: str | None = None, images: str | None = None) -> It
 
 
 def _annotation_files(files: Files) -> list[str]:
-    paths = (join(folder, name) for folder in _FOLDERS for name in files.names(folder, ".json"))
+    folders = ["annotations", "", *in_split_order(filter(plain_split, files.folders()))]
+    paths = (join(folder, name) for folder in folders for name in files.names(folder, ".json"))
     return [path for path in paths if not _OTHER_TASK.fullmatch(PurePosixPath(path).stem.lower())]
 
 
 def _looks_like_coco(files: Files, path: str) -> bool:
-    head = files.head(path, _HEAD_BYTES)
-    return bool(_SECTION.search(head.decode(encoding_of(head), errors="ignore")))
+    return bool(_SECTION.search(ascii_of(files.head(path, _HEAD_BYTES))))
 
 
 def _split(path: str) -> str | None:
-    found = _SPLIT.findall(path.lower())
-    return found[-1] if found else None
+    return split_named(_MINI.sub("", path.lower()))
 
 
 def _precedence(path: str) -> tuple[bool, int, str]:
-    """The first file to hold an image labels it: COCO's before LVIS's, and held-out data before training data."""
+    """Return a sort key for annotation files.
+
+    The first file to hold an image labels it: COCO's before LVIS's, and held-out data before training data.
+    """
     return "lvis" in path.lower(), (*STANDARD_SPLITS, None).index(_split(path)), path

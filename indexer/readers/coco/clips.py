@@ -15,6 +15,7 @@ from indexer.records import BadSequence, Frames, Sequence, Track
 # The optional keys of an annotation, and the fields of `Track` that they fill.
 _MARKS = {
     "iscrowd": "is_crowd",
+    "source_iscrowd": "is_crowd",  # An export marks every ignored box as a crowd, and keeps the truth here.
     "ignore": "absent",
     "occluded": "occluded",
     "obscured": "obscured",
@@ -106,7 +107,7 @@ class _ClipReader:
 
 
 def _is_box(segmentation: Any, corners: tuple[float, ...]) -> bool:
-    """TAO has no masks, and writes the box's corners in their place."""
+    """Return whether a segmentation is only the box's corners, which TAO writes in place of masks."""
     x1, y1, x2, y2 = corners
     return segmentation == [[x1, y1, x2, y1, x2, y2, x1, y2]]
 

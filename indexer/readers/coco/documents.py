@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.documents import read_json, text
+from indexer.parsing.split_names import STANDARD_SPLITS
 from indexer.readers.coco.clips import Clip, Image, read_clips
 from indexer.readers.coco.fields import first, take_each, whole
 from indexer.readers.coco.images import ImageFinder
@@ -129,7 +129,10 @@ def _check(path: str, content: Any) -> None:
 
 
 def _file_name(record: dict[str, Any]) -> str:
-    """LVIS's `file_name` is out of date or absent, and its address says which of COCO's folders holds the image."""
+    """Return an image's file name.
+
+    LVIS's `file_name` is out of date or absent, and its address says which of COCO's folders holds the image.
+    """
     if "coco_url" in record and ("neg_category_ids" in record or "file_name" not in record):
         return "/".join(text(record["coco_url"]).split("/")[-2:])
     return text(record["file_name"]).replace("\\", "/").removeprefix("./")

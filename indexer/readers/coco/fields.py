@@ -17,12 +17,12 @@ def whole(value: Any, bits: int = 63) -> int:
 
 
 def first(record: dict[str, Any], *keys: str) -> Any:
-    """The value under whichever of the keys the dialect uses."""
+    """Return the value under whichever of the keys the dialect uses."""
     return record[next((key for key in keys if record.get(key) is not None), keys[0])]
 
 
 def take_each(files: Files, path: str, section: str, records: Iterable[Any], take: Callable[[Any], None]) -> None:
-    """A faulty record costs only itself. The first few are reported, then a count."""
+    """Call `take` on each record, skipping faulty ones. The first few of those are reported, then a count."""
     faulty = 0
     for record in records:
         try:

@@ -14,21 +14,24 @@ _NAMES_TRIED = 200
 
 
 class ImageFinder:
-    """`stated` is the user's folder. One outside the root gives absolute paths."""
+    """Finds the images that an annotation file names.
+
+    `stated` is the user's folder; one outside the root gives absolute paths.
+    """
 
     def __init__(self, files: Files, stated: str | None) -> None:
         self._files, self._prefix, self._stated = files, "", None
         if stated is None:
             return
         folder = Path(os.path.normpath(files.root / Path(stated).expanduser()))
-        if not folder.is_dir():
+        if not folder.is_dir() and not files.whole_file_system().is_only_packed(str(folder).lstrip("/")):
             raise FramedexError(f"{folder}: there is no such folder. Give the option images relative to {files.root}.")
         if not folder.is_relative_to(files.root):
-            self._files, self._prefix = files.beyond(), "/"
+            self._files, self._prefix = files.whole_file_system(), "/"
         self._stated = "/".join(folder.relative_to(self._files.root).parts)
 
     def folder(self, path: str, split: str | None, names: list[str]) -> str:
-        """The likely folder that holds most of a sample of the names."""
+        """Return the likely folder that holds most of a sample of the names."""
         year = _YEAR_FOLDER.findall(path.replace("-dev", "").replace("minus", "").replace("minival", "val"))[-1:]
         own = [*year, split] if split else year
         if self._stated is not None:
@@ -47,7 +50,7 @@ class ImageFinder:
         return own[0] if own and not any("/" in name for name in sample) else ""
 
     def locate(self, path: str, size: tuple[int, int]) -> tuple[str, bool, tuple[int, int]]:
-        """The path to store, whether the file is there, and its size, from the header if `size` has a 0."""
+        """Return the path to store, whether the file is there, and its size, from the header if `size` has a 0."""
         exists = self._holds(path)
         if exists and 0 in size:
             size = first_size(self._files, Frames([path])) or size

@@ -1,13 +1,13 @@
 """Finding the folders that hold a video, and its box file and images."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.frames import image_names
 from indexer.parsing.numbers import split_rows
-from indexer.parsing.text import encoding_of
+from indexer.parsing.text import ascii_of
 
 _BOX_SUFFIXES = (".txt", ".csv", ".tsv")
 _BOX_STEMS = ("groundtruth", "groundtruth_rect", "ground_truth", "gt", "boxes", "bboxes")
@@ -28,12 +28,11 @@ class Video:
 
 
 def walk(files: Files) -> Iterator[Video | None]:
-    """One entry for each folder looked at, so that detection can stop early."""
-    pending: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
+    """Yield each folder's video, or None for a folder without one, so that detection can stop early."""
+    pending: list[tuple[str, tuple[Hashable, ...]]] = [("", ())]
     while pending:
         folder, ancestors = pending.pop()
-        status = files.status(folder)
-        if status is None or (identity := (status.st_dev, status.st_ino)) in ancestors:  # A link back up.
+        if (identity := files.identity(folder)) in ancestors:  # A link back up.
             continue
         yield (video := _video(files, folder))
         inner = [join(folder, name) for name in reversed(files.folders(folder))]
@@ -45,9 +44,9 @@ def walk(files: Files) -> Iterator[Video | None]:
             files.report("over_limit", f"folders more than {_DEEPEST} deep are left out; move them up", folder)
 
 
-def find_file(files: Files, folder: str, wanted: Iterable[str]) -> str | None:
-    """The path of the first of these lower-case names that the folder holds, in any case."""
-    names = {name.lower(): name for name in files.names(folder)}
+def find_file(files: Files, folder: str, wanted: tuple[str, ...]) -> str | None:
+    """Return the path of the first of these lower-case names that the folder holds, in any case."""
+    names = {name.lower(): name for name in files.names(folder, wanted)}
     return next((join(folder, names[name]) for name in wanted if name in names), None)
 
 
@@ -84,7 +83,7 @@ def _holds_boxes(files: Files, path: str) -> bool:
         head = files.head(path, _BYTES_PROBED)
     except UnreadableFile:  # What cannot be read is no evidence.
         return False
-    rows = filter(None, split_rows(head.decode(encoding_of(head), errors="replace").splitlines()))
+    rows = filter(None, split_rows(ascii_of(head).splitlines()))
     return any(len(row) == 4 and not {*row} <= {0, 1} for row in rows)  # Four flags on a line are no box.
 
 

@@ -6,7 +6,6 @@ import re
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
-from indexer.parsing.frames import image_names
 from indexer.records import Frames
 
 _NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]{1,18})([^0-9]*)\.\w+")
@@ -15,9 +14,8 @@ _NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]{1,18})([^0-9]*)\.\w+")
 class Images:
     """A folder's images. They are numbered if their names differ in one number only, as in `frame_007.jpg`."""
 
-    def __init__(self, files: Files, folder: str) -> None:
-        self._files, self._folder = files, folder
-        self._names = image_names(files, folder)
+    def __init__(self, files: Files, folder: str, names: list[str]) -> None:
+        self._files, self._folder, self._names = files, folder, names
         matches = [match for name in self._names if (match := _NUMBERED.fullmatch(name))]
         self._numbered = {int(match[2]): match[0] for match in matches}
         if len(self._numbered) < len(self._names) or len({match.group(1, 3) for match in matches}) > 1:
@@ -32,7 +30,12 @@ class Images:
         return len(self._span)
 
     def paired_with(self, lines: int, box_file: str) -> Frames:
-        """The frames, of which the first `lines` have a box."""
+        """Return the frames, of which the first `lines` have a box."""
+        if self._files.packed and 1 < lines < len(self._names):
+            only_packed = self._files.packed.listing(self._files.absolute(self._folder))
+            if lines == len(on_disk := [name for name in self._names if name not in only_packed]):
+                # Frames were deleted with their lines, so the pack's copies of them no longer belong to the video.
+                return Images(self._files, self._folder, on_disk).paired_with(lines, box_file)
         numbers = self._numbers(lines)
         if numbers is None:
             reason = f"it has {lines} boxes for {len(self._names)} images, whose names do not show which is whose"

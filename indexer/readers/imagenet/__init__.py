@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
+from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.readers.imagenet.labels import Label, label_images
 from indexer.readers.imagenet.layout import SplitFolder, images_below, is_video_folder, loose_images, split_folders
@@ -11,6 +12,8 @@ from indexer.records import Frames, Job, Part, Sequence
 _IMAGES_PER_JOB = 2048
 _FOLDERS_PROBED = 5
 _FRAME_STORES = {"JPEGImages", "Annotations", "frames"}  # Video datasets keep one folder per video in these.
+
+FACTS = Facts(sized_frames="none", has_linked_folders=True)
 
 
 def detect(files: Files) -> bool:

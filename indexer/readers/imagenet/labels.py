@@ -38,7 +38,7 @@ Labelling = tuple[list[str], dict[str, Label]]
 
 
 def label_images(files: Files, stated: str | None, images: list[str], classes: list[str]) -> Labelling:
-    """The folders' sorted `classes` joined by those of the label file, and the label of each image that it covers."""
+    """Return the folders' sorted `classes` joined by the label file's, and the label of each image that it covers."""
     if stated is not None:
         return _from_stated_file(files, stated, images, classes)
     for path in _USUAL_FILES if images else ():
@@ -56,7 +56,7 @@ def _from_stated_file(files: Files, stated: str, images: list[str], classes: lis
         raise FramedexError(f"{file}: there is no such file. Give the option labels relative to {files.root}.")
     if not images:
         raise FramedexError(f"{file}: no images lie directly in val, so it labels nothing. Drop the option labels.")
-    source = files if file.is_relative_to(files.root) else files.beyond()
+    source = files if file.is_relative_to(files.root) else files.whole_file_system()
     try:
         return _from_file(source, file.relative_to(source.root).as_posix(), images, classes)
     except UnreadableFile as error:
@@ -84,7 +84,7 @@ def _from_file(files: Files, path: str, images: list[str], classes: list[str]) -
 
 
 def _stem(path: str) -> str:
-    """Label files differ from the disk in folders and suffixes."""
+    """Return a file's name without folder and suffix, in which label files may differ from the disk."""
     return re.sub(r"^.*[/\\]|\.[A-Za-z]{3,4}$", "", path)
 
 
@@ -110,7 +110,10 @@ def _check_positions(path: str, values: list[str], classes: list[str]) -> None:
 
 
 def _bare_classes(files: Files, path: str, lines: list[str]) -> list[str]:
-    """One class per line. Bare numbers are the devkit's ids, whose order is unrelated to that of the wnids."""
+    """Return the classes of a file with one per line.
+
+    Bare numbers are the devkit's ids, whose order is unrelated to that of the wnids.
+    """
     are_ids = bool(_NUMBER.fullmatch(lines[0]))
     wnids = _devkit_wnids(files, path) if are_ids else {}
     for number, line in enumerate(lines, 1):
@@ -138,7 +141,10 @@ def _devkit_wnids(files: Files, path: str) -> dict[str, str]:
 
 
 def _in_name_order(path: str, values: list[str], images: list[str]) -> dict[str, str]:
-    """An official name states its line, so labels never slide in a partial copy."""
+    """Give each image the label on its line.
+
+    An official name states its line, so labels never shift in a partial copy.
+    """
     lines = [int(found[1]) for name in images if (found := _OFFICIAL_NAME.fullmatch(name))]
     if len(lines) == len(images) and 0 < min(lines) <= max(lines) <= len(values):
         return {name: values[line - 1] for name, line in zip(images, lines, strict=True)}

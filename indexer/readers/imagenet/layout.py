@@ -1,14 +1,14 @@
 """Where the splits, the class folders and their images are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from indexer.files import Files, join
 from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.parsing.split_names import are_splits, in_split_order, plain_split, root_split, split_named
 
 _BASES = ("ILSVRC/Data/CLS-LOC", "Data/CLS-LOC")  # Kaggle's copy.
-_SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _SUFFIXES = tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)
 _BOX_SUFFIXES = (".txt", ".csv", ".tsv")
 _BOX_FILE = re.compile(r"(groundtruth|gt\b|boxes\b).*", re.IGNORECASE)
@@ -22,20 +22,16 @@ class SplitFolder(NamedTuple):
 
 
 def split_folders(files: Files) -> list[SplitFolder]:
-    """In the order train, val, test. Without such folders, the root is the only one."""
+    """Return the splits' folders, in the order train, val, test. Without such folders, the root is the only one."""
     base = next((base for base in _BASES if files.has(base)), "")
     names = files.folders(base)
-    found = [
-        _split_folder(files, split, join(base, name))
-        for spelling, split in _SPLITS.items()
-        for name in names
-        if name.lower() == spelling
-    ]
-    others = (join(base, name) for name in names if name.lower() not in _SPLITS)
-    # Beside folders of images, a folder of images that is named `train` is one more class.
-    if any(each.classes for each in found) or (found and not any(loose_images(files, path) for path in others)):
+    found = [_split_folder(files, split_named(name), join(base, name)) for name in in_split_order(names)]
+    others = [join(base, name) for name in names if not plain_split(name)]
+    # Beside folders of images, a folder that is named `train` or `test_tube` is one more class.
+    has_classes_in_splits = any(each.classes for each in found if each.path not in others)
+    if has_classes_in_splits or (found and not any(loose_images(files, path) for path in others) and are_splits(names)):
         return found
-    return [_split_folder(files, _SPLITS.get(files.root.name.lower()), base)]
+    return [_split_folder(files, root_split(files.root.name), base)]
 
 
 def _split_folder(files: Files, split: str | None, path: str) -> SplitFolder:
@@ -46,14 +42,16 @@ def _split_folder(files: Files, split: str | None, path: str) -> SplitFolder:
 
 
 def loose_images(files: Files, folder: str) -> list[str]:
-    """The names of the images that lie directly in a folder, sorted as text."""
+    """Return the names of the images that lie directly in a folder, sorted as text."""
     return files.names(folder, _SUFFIXES)
 
 
-def images_below(files: Files, folder: str, above: frozenset[tuple[int, int]] = frozenset()) -> Iterator[str]:
-    """The paths of the images at any depth. `above` identifies the enclosing folders, so that a looped link ends."""
-    status = files.status(folder)
-    if status is None or (identity := (status.st_dev, status.st_ino)) in above:
+def images_below(files: Files, folder: str, above: frozenset[Hashable] = frozenset()) -> Iterator[str]:
+    """Yield the paths of the images at any depth.
+
+    `above` identifies the enclosing folders, so that a looped link ends.
+    """
+    if (identity := files.identity(folder)) in above:
         return
     yield from (f"{folder}/{name}" for name in loose_images(files, folder))
     for name in files.folders(folder):
@@ -61,7 +59,7 @@ def images_below(files: Files, folder: str, above: frozenset[tuple[int, int]] = 
 
 
 def is_video_folder(files: Files, folder: str) -> bool:
-    """Whether it holds a box file: one that is named so, or any table beside numbered frames."""
+    """Return whether a folder holds a box file: one that is named so, or any table beside numbered frames."""
     tables = files.names(folder, _BOX_SUFFIXES)
     if any(map(_BOX_FILE.fullmatch, tables)):
         return True

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from indexer.errors import FramedexError
+from indexer.facts import Facts
 from indexer.files import Files
 from indexer.parsing.box_formats import check_options, check_scale
 from indexer.readers.table.cells import SUFFIXES, cells_of, looks_like_table, read_cells
@@ -15,6 +16,8 @@ from indexer.readers.table.sequences import jobs
 from indexer.records import Job
 
 _FILES_PROBED = 20
+
+FACTS = Facts(lists_are_splits=True, has_linked_folders=True, paths_may_leave_root=True)
 
 
 def detect(files: Files) -> bool:

@@ -13,7 +13,7 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.parsing.box_formats import BOX_COLUMNS, column_name
 from indexer.parsing.numbers import report_lines
-from indexer.parsing.text import encoding_of, read_lines
+from indexer.parsing.text import ascii_of, read_lines
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
 
@@ -24,8 +24,8 @@ _PARQUET_MARK = b"PAR1"
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN_LINES = 20
 _BYTES_PROBED = 2**14
-_ROWS_AT_ONCE = 2**16
-_SPLIT_LINES = {"line": pl.Int64(), "cells": pl.List(pl.String)}
+_ROWS_AT_ONCE = 2**9  # With more lists alive at once, garbage collection takes longer than parsing.
+_RECORDS = pa.schema({"line": pa.int64(), "cells": pa.list_(pa.string())})
 
 
 def looks_like_table(files: Files, path: str) -> bool:
@@ -33,7 +33,7 @@ def looks_like_table(files: Files, path: str) -> bool:
         head = files.head(path, _BYTES_PROBED)
         if head.startswith(_PARQUET_MARK):
             return {*_REQUIRED} <= {*map(column_name, pq.read_schema(files.absolute(path)).names)}
-        _header(head.decode(encoding_of(head), errors="replace").splitlines(), path)
+        _header(ascii_of(head).splitlines(), path)
     except (UnreadableFile, pa.ArrowException, OSError, ValueError):  # What cannot be read is no evidence.
         return False
     return True
@@ -46,7 +46,7 @@ def read_cells(files: Files, path: str) -> pl.DataFrame:
 
 
 def cells_of(table: pl.DataFrame, path: str) -> pl.DataFrame:
-    """`line` counts the rows from 1."""
+    """Return a DataFrame's known columns as text, with `line` counting the rows from 1."""
     columns = {}
     for name, position in _positions(table.columns, path).items():
         column = table.to_series(position)
@@ -92,17 +92,15 @@ def _read_csv(files: Files, path: str) -> pl.DataFrame:
     is_blank = cells.list.join("").str.strip_chars() == ""
     fits = (cells.list.len() >= width) & (cells.list.slice(len(header)).list.join("").str.strip_chars() == "")
     known = {name: cells.list.get(position, null_on_oob=True) for name, position in positions.items()}
-    table = pl.concat(
-        part.filter(~is_blank | cells.is_null()).select("line", fits=fits.fill_null(False), **known)
-        for part in _split_lines(lines, number, separator)
-    )
+    records = _record_table(lines, number, separator).filter(~is_blank | cells.is_null())
+    table = records.select("line", fits=fits.fill_null(False), **known)
     misfits = [(line, lines[line - 1]) for line in table.filter(~pl.col("fits"))["line"]]
     report_lines(files, path, misfits, f"{width} cells, with any quotes closed")
     return table.filter("fits").drop("fits")
 
 
 def _header(lines: list[str], path: str) -> tuple[int, str, list[str]]:
-    """The line number, separator and cells of the line that names most columns. Titles may come before it."""
+    """Return the line number, separator and cells of the line that names most columns. Titles may come before it."""
     candidates = [
         (number, separator, [cell for cell in line[:_BYTES_PROBED].split(separator) if cell or separator != " "])
         for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1)
@@ -116,22 +114,19 @@ def _header(lines: list[str], path: str) -> tuple[int, str, list[str]]:
     return number, separator, next(_records([lines[number - 1]], 0, separator))[1] or cells
 
 
-def _split_lines(lines: list[str], start: int, separator: str) -> Iterator[pl.DataFrame]:
-    """Each record's `line` and `cells`, which are null where its quotes are broken."""
-    yield pl.DataFrame(schema=_SPLIT_LINES)
-    if separator == " " or any('"' in line for line in islice(lines, start, None)):
-        records = _records(lines, start, separator)
-        while part := list(islice(records, _ROWS_AT_ONCE)):
-            numbers, cells = zip(*part, strict=True)
-            yield pl.DataFrame({"line": numbers, "cells": pl.Series(pa.array(cells, pa.list_(pa.string())))})
-        return
-    for first in range(start, len(lines), _ROWS_AT_ONCE):
-        cells_by_line = pl.Series(lines[first : first + _ROWS_AT_ONCE]).str.split(separator)
-        yield pl.DataFrame({"cells": cells_by_line}).with_row_index("line", first + 1).cast({"line": pl.Int64})
+def _record_table(lines: list[str], start: int, separator: str) -> pl.DataFrame:
+    """Return each record's `line` and `cells`, which are null where its quotes are broken."""
+    records, batches = _records(lines, start, separator), []
+    while part := list(islice(records, _ROWS_AT_ONCE)):
+        batches.append(pa.record_batch(list(zip(*part, strict=True)), schema=_RECORDS))
+    return pl.DataFrame(pa.Table.from_batches(batches, _RECORDS))
 
 
 def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str] | None]]:
-    """A quote that is never closed costs its own line only, which Polars' reader cannot promise."""
+    """Yield each record's line number and cells, or None for its cells if its quotes are broken.
+
+    Reading then starts again on the next line, so an unclosed quote costs one line. Polars' reader would lose the rest.
+    """
     while start < len(lines):
         offset = start
         rest = (lines[at].rstrip(" ") + "\n" for at in range(offset, len(lines)))

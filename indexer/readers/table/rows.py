@@ -23,7 +23,7 @@ _LOOKALIKES_REPORTED = 10
 
 
 def box_columns(columns: Collection[str], box_format: str | None, path: str) -> tuple[tuple[str, ...], str]:
-    """The columns that hold the box, and their format."""
+    """Return the columns that hold the box, and their format."""
     found = {names: implied for names, implied in BOX_COLUMNS.items() if {*names} <= {*columns}}
     for names, implied in found.items():
         if box_format in (None, implied):
@@ -37,7 +37,10 @@ def box_columns(columns: Collection[str], box_format: str | None, path: str) -> 
 
 
 def checked_rows(files: Files, cells: pl.DataFrame, box: tuple[str, ...], path: str) -> pl.DataFrame:
-    """Every known column, with `BOX` for the box, `has_box`, and `position` for the frame's place in its sequence."""
+    """Return the valid rows with typed columns, and report the others.
+
+    They have every known column, `BOX` for the box, `has_box`, and `position` for the frame's place in its sequence.
+    """
     given = cells.columns
     rows = _tidied(cells)
 
@@ -87,7 +90,7 @@ def _tidied(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _report_lookalikes(files: Files, rows: pl.DataFrame, path: str) -> None:
-    """A slip in one row's name would otherwise split a video in silence."""
+    """Warn of sequence names that nearly match. A slip in one row's name would otherwise split a video in silence."""
     plain = pl.col("sequence").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     names = rows.select("line", "sequence").unique("sequence", keep="first", maintain_order=True)
     lookalikes = names.with_columns(earlier=pl.col("sequence").first().over(plain)).filter(~plain.is_first_distinct())
@@ -97,7 +100,7 @@ def _report_lookalikes(files: Files, rows: pl.DataFrame, path: str) -> None:
 
 
 def _thousands_mark(rows: pl.DataFrame, names: tuple[str, ...]) -> str:
-    """`1,234` is a fraction only in a table whose other numbers show decimal commas, and `1.234` only in others."""
+    """Return the mark that would group thousands: "." if other numbers show decimal commas, and otherwise ","."""
     texts = pl.col(*names)
     is_decimal = texts.str.contains(r"^[+-]?\d*,\d+$") & ~texts.str.contains(_THOUSANDS.format(mark=","))
     return "." if rows.select(pl.any_horizontal(is_decimal.any())).item() else ","
@@ -128,12 +131,12 @@ def _text(name: str) -> pl.Expr:
 
 
 def _natural(name: str) -> pl.Expr:
-    """A key that sorts `2.jpg` before `10.jpg`."""
+    """Return a key that sorts `2.jpg` before `10.jpg`."""
     padded = pl.col(name).str.replace_all("[0-9]+", "0" * _DIGITS + "${0}")
     return padded.str.replace_all(f"0*([0-9]{{{_DIGITS}}})", "${1}")
 
 
 def _implied_track() -> pl.Expr:
-    """A video has one object, and each box of a still is an object of its own."""
+    """Return track ids for a table without any: a video has one object, and each box of a still is its own."""
     is_still = pl.col("position").max().over("sequence") == 0
     return pl.when(is_still).then(pl.col("has_box").cast(pl.Int64).cum_sum().over("sequence") - 1).otherwise(0)

@@ -10,12 +10,12 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from indexer.building.membership import STANDARD_SPLITS
 from indexer.errors import UnreadableFile
 from indexer.files import Files, Input
 from indexer.parsing.box_formats import to_corners
 from indexer.parsing.frames import first_size, listed_frames
-from indexer.parsing.own_data import SPLIT_NAMES, every_size
+from indexer.parsing.own_data import every_size
+from indexer.parsing.split_names import STANDARD_SPLITS, split_named
 from indexer.readers.table.rows import BOX
 from indexer.records import Frames, Job, Sequence, Track
 
@@ -33,15 +33,15 @@ class _Unconfined(Files):
 
 @contextmanager
 def _unconfined(files: Files) -> Iterator[Files]:
-    """What it reads and reports counts as that of `files`."""
-    anywhere = _Unconfined(files.root)
+    """Yield a `Files` that also reaches outside the root. What it reads and reports counts as that of `files`."""
+    anywhere = _Unconfined(files.root, packed=files.packed)
     anywhere.problems = files.problems
     yield anywhere
     files.inputs += [_watchable(seen, anywhere) for seen in anywhere.inputs]
 
 
 def _watchable(seen: Input, anywhere: Files) -> Input:
-    """An input's path is within the root, or absolute."""
+    """Return the input with a path that a later build can check: within the root, or absolute."""
     return replace(seen, path=os.path.realpath(anywhere.absolute(seen.path))) if ".." in seen.path.split("/") else seen
 
 
@@ -105,16 +105,17 @@ def _track(rows: Columns, box_format: str, sizes: np.ndarray | None) -> Track:
 
 
 def _split(files: Files, lists: tuple[str, ...]) -> str | None:
-    meant = {SPLIT_NAMES.get(name.lower()) for name in lists}
+    meant = set(map(split_named, lists))
     splits = [split for split in STANDARD_SPLITS if split in meant]
     if len(splits) > 1:
         message = f"its rows are in {' and '.join(splits)}, and all count as {splits[0]}"
         files.report("split_overlap", message, None, severity="warning")
-    return splits[0] if splits else None
+    is_set_aside = None in meant and splits == ["train"]  # Some of its rows have a value such as `holdout`.
+    return splits[0] if splits and not is_set_aside else None
 
 
 def _runs(columns: Columns, key: str) -> Iterator[Columns]:
-    """The stretches of rows that agree in `key`."""
+    """Yield the stretches of rows that agree in `key`."""
     values = columns[key]
     starts = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
     for start, end in pairwise([0, *starts, len(values)] if len(values) else []):

@@ -7,8 +7,9 @@ from functools import partial
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join, natural_order
 from indexer.parsing.frames import image_names
+from indexer.parsing.split_names import root_split
 from indexer.parsing.text import read_names
-from indexer.readers.youtube_bb.clips import CLIP, read_xml_clip, split_named_in
+from indexer.readers.youtube_bb.clips import CLIP, read_xml_clip
 from indexer.records import Frames, Job, Sequence
 
 _PARTS = ("yt_bb_detection_validation", "yt_bb_detection_train")
@@ -23,7 +24,7 @@ def detect(files: Files) -> bool:
 
 def scan(files: Files) -> Iterator[Job]:
     for part in _parts(files):
-        split, listed = split_named_in(part or files.root.name), join(part, _LIST)
+        split, listed = root_split(part or files.root.name), join(part, _LIST)
         clips = read_names(files, listed) if files.has(listed) else _walk(files, join(part, "annotations"))
         for clip in dict.fromkeys(clip.replace("\\", "/").removeprefix("./").rstrip("/") for clip in clips):
             last = clip.rpartition("/")[2]
@@ -32,7 +33,7 @@ def scan(files: Files) -> Iterator[Job]:
 
 
 def _parts(files: Files) -> list[str]:
-    """The root itself, or the folders in it that hold a split each."""
+    """Return the root itself, or the folders in it that hold a split each."""
     if files.has("annotations") and (
         files.has(_LIST)
         or files.root.name in _PARTS
@@ -67,6 +68,6 @@ def _by_stem(folder: str, names: Iterable[str]) -> dict[str, str]:
 
 
 def _timestamps(stems: list[str]) -> list[int] | None:
-    """The numbers that the stems end in, if they all do and those rise."""
+    """Return the numbers that the stems end in, if they all do and those rise."""
     times = [int(match[0]) for match in map(_TIMESTAMP.search, stems) if match]
     return times if len(times) == len(stems) and times == sorted(set(times)) else None

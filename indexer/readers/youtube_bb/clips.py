@@ -1,4 +1,4 @@
-"""What the layouts share: clip names, splits, and boxes that are fractions of the image."""
+"""What the layouts share: clip names, and boxes that are fractions of the image."""
 
 import re
 
@@ -16,27 +16,23 @@ _NO_COORDINATE = -1
 _LARGEST_FRACTION = 1.5
 
 
-def split_named_in(name: str) -> str | None:
-    words = set(re.findall("[a-z]+", name.lower()))
-    return "val" if words & {"val", "validation"} else "train" if "train" in words else None
-
-
 def object_id(name: str) -> int:
     return int(name.rpartition("+")[2]) if re.fullmatch(CLIP, name) else 0
 
 
 def to_pixels(files: Files, fractions: np.ndarray, frames: Frames, path: str) -> np.ndarray:
-    """Boxes (N, 4) scaled by their frames' size. Where that is unknown they stay fractions."""
+    """Scale boxes (N, 4) by their frames' size. Where that is unknown they stay fractions, and no frame is drawn."""
     sizes = np.broadcast_to(np.asarray(0 if frames.size is None else frames.size), (len(frames), 2))
     if not sizes.all():
         message = "no frame gives the image's size, so the boxes stay fractions of it; add the frames and build again"
         files.report("unknown_size", message, path, severity="warning")
+        frames.exists = False
         return fractions
     return np.where(fractions == _NO_COORDINATE, fractions, fractions * np.tile(sizes, 2))
 
 
 def read_xml_clip(files: Files, name: str, frames: Frames, paths: list[str | None], *, fractions: bool) -> Sequence:
-    """A clip from each frame's XML file. A file without an object gives a row that is not present."""
+    """Read a clip from each frame's XML file. A file without an object gives a row that is not present."""
     documents = {position: found for position, path in enumerate(paths) if path and (found := read_voc(files, path))}
     usual = next((found.size for found in documents.values() if found.size), None) or first_size(files, frames)
     frames.size = sizes = np.tile(np.asarray(usual or (0, 0)), (len(frames), 1))

@@ -15,7 +15,7 @@ from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.parsing.numbers import report_lines
-from indexer.parsing.text import encoding_of
+from indexer.parsing.text import ENCODING, ascii_of, not_utf_8, without_blanks
 
 _ROW = np.dtype([("clip", np.int32), ("time", np.int64), ("line", np.int32), ("present", bool), ("box", np.float32, 4)])
 
@@ -23,6 +23,8 @@ _COLUMNS = ("video", "time", "class", "category", "object", "presence", "xmin", 
 _BOX = ("xmin", "ymin", "xmax", "ymax")
 _PRESENCE = ("present", "absent", "uncertain")
 _DETECTION_ROW = re.compile(r'[\w-]+"?([,;\t][^,;\t\n]*){3}[,;\t][ "]*\d+[ "]*[,;\t][ "]*(present|absent|uncertain)')
+_SPREADSHEET_LINE = re.compile(r"^[^;\t\n]*[;\t].*", re.MULTILINE)
+_TO_COMMAS = str.maketrans(",;\t", ".,,")  # On such a line, a comma is a decimal mark.
 _GZIP_MAGIC = b"\x1f\x8b"
 _HEAD_BYTES = 4096
 _BLOCK_CHARACTERS = 2**23
@@ -41,12 +43,11 @@ def is_detection_csv(files: Files, path: str) -> bool:
     with suppress(zlib.error):  # The bytes then stay as they are, and match nothing.
         if head.startswith(_GZIP_MAGIC):
             head = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(head, _HEAD_BYTES)
-    lines = head.decode(encoding_of(head), errors="replace").splitlines()
-    return any(_DETECTION_ROW.match(line.lstrip('" ')) for line in lines)
+    return any(_DETECTION_ROW.match(line.lstrip('" ')) for line in ascii_of(head).splitlines())
 
 
 def read_csv(files: Files, path: str) -> tuple[list[Clip], np.ndarray]:
-    """The clips, and their `_ROW`s in order of clip and time. A row's `clip` is a position in that list."""
+    """Return the clips, and their `_ROW`s in order of clip and time. A row's `clip` is a position in that list."""
     numbers: dict[str, int] = {}
     clips: list[Clip] = []
     blocks, bad, first_line = [np.empty(0, _ROW)], [], 1
@@ -58,7 +59,9 @@ def read_csv(files: Files, path: str) -> tuple[list[Clip], np.ndarray]:
                 if numbers.setdefault(clip.name, len(clips)) == len(clips):
                     clips.append(clip)
             blocks.append(_rows(good, numbers))
-            bad += lines.filter(~pl.col("is_good") & ~pl.col("is_filler"))["line", "text"].rows()
+            if len(faulty := lines.filter(~pl.col("is_good") & ~pl.col("is_filler"))["line"]):
+                texts = text.split("\n")
+                bad += [(line, texts[line - first_line]) for line in faulty]
             first_line += text.count("\n")
             if len(bad) > _MOST_BAD_LINES or first_line > _MOST_LINES:
                 reason = f"it has over {_MOST_LINES:,} lines or {_MOST_BAD_LINES:,} bad ones; check the file"
@@ -72,40 +75,43 @@ def read_csv(files: Files, path: str) -> tuple[list[Clip], np.ndarray]:
 
 
 def _blocks(files: Files, path: str) -> Iterator[str]:
-    """The text in blocks of whole lines."""
+    """Yield the text in blocks of whole lines."""
     with files.stream(path) as stored:
         is_packed = files.head(path, len(_GZIP_MAGIC)) == _GZIP_MAGIC
         try:
             stream = gzip.GzipFile(fileobj=stored) if is_packed else stored
-            encoding = encoding_of(stream.read(4))
-            stream.seek(0)
-            with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+            with io.TextIOWrapper(stream, ENCODING) as text:
                 while block := text.read(_BLOCK_CHARACTERS):
                     rest = text.readline(limits.BYTES_PER_LINE)
                     if len(rest) == limits.BYTES_PER_LINE:
                         reason = f"a line is past the limit of {limits.BYTES_PER_LINE:,} bytes; check the file"
                         raise UnreadableFile(path, "over_limit", reason)
-                    yield block + rest
+                    yield without_blanks(block + rest, path)
+        except UnicodeDecodeError:
+            raise not_utf_8(path) from None
         except (EOFError, OSError, zlib.error) as error:
             raise UnreadableFile(path, "damaged_file", f"its end cannot be read ({error}); fetch it again") from None
 
 
 def _parse(block: str, first_line: int) -> pl.DataFrame:
-    """One row per line. Splitting by hand, unlike a CSV reader, keeps the number of every bad line."""
-    text = pl.col("text")
+    """Return one row for each line, with its typed columns and whether it `is_good`, or `is_filler` to pass over."""
     if ";" in block or "\t" in block:
-        with_points = text.str.replace_all(",", ".", literal=True).str.replace_all("[;\t]", ",")
-        text = pl.when(text.str.contains("[;\t]")).then(with_points).otherwise(text)
-    fields = text.str.splitn(",", len(_COLUMNS)).struct.rename_fields(_COLUMNS)
+        block = _SPREADSHEET_LINE.sub(lambda line: line[0].translate(_TO_COMMAS), block)
+    # Without quoting, and with ragged lines allowed, no fault can swallow a line and shift the numbers of the rest.
+    cells = pl.read_csv(
+        block.encode(),
+        has_header=False,
+        quote_char=None,
+        schema=dict.fromkeys((*_COLUMNS, "surplus"), pl.String),
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+    )
     return (
-        pl.Series("text", [block])
-        .str.split("\n")[0]
-        .to_frame("text")
-        .lazy()
+        cells.lazy()
+        .with_columns(pl.all().fill_null("").str.strip_chars(' "'))
+        .with_columns(is_blank=pl.all_horizontal(pl.all() == ""))
         .with_row_index("line", first_line)
-        .with_columns(fields=fields)
-        .unnest("fields")
-        .with_columns(pl.col(_COLUMNS).str.strip_chars(' ",'))
         .with_columns(
             pl.col("time", "class", "object").cast(pl.UInt32, strict=False),
             pl.col(_BOX).cast(pl.Float32, strict=False),
@@ -113,9 +119,10 @@ def _parse(block: str, first_line: int) -> pl.DataFrame:
         .with_columns(
             name=pl.concat_str("video", "class", "object", separator="+"),
             is_good=pl.all_horizontal(pl.col(_COLUMNS).is_not_null())
+            & (pl.col("surplus") == "")
             & pl.col("presence").is_in(_PRESENCE)
             & pl.col("video").str.contains(r"^[\w-]+$"),
-            is_filler=(pl.col("text").str.strip_chars() == "") | ((pl.col("line") == 1) & pl.col("time").is_null()),
+            is_filler=pl.col("is_blank") | ((pl.col("line") == 1) & pl.col("time").is_null()),
         )
         .collect()
     )

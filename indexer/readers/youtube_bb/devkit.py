@@ -9,6 +9,7 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.media.pictures import IMAGE_SUFFIXES
 from indexer.parsing.lists import report_absent
+from indexer.parsing.split_names import HELD_OUT, split_named
 from indexer.parsing.text import read_lines
 from indexer.readers.youtube_bb.clips import CLIP, read_xml_clip
 from indexer.records import Frames, Job, Sequence
@@ -39,7 +40,7 @@ def _base(files: Files) -> str | None:
 
 
 def _by_clip(files: Files, folder: str, suffixes: Collection[str]) -> dict[str, dict[int, str]]:
-    """Each clip's file names by timestamp."""
+    """Return each clip's file names by timestamp."""
     clips: dict[str, dict[int, str]] = defaultdict(dict)
     for match in map(_FILE.fullmatch, files.listing(folder)):
         if match and match[3].lower() in suffixes:
@@ -51,6 +52,8 @@ def _listed_clips(files: Files, path: str, on_disk: set[str]) -> set[str]:
     try:
         clips = {line.strip().rpartition("+")[0] for line in read_lines(files, path)} if files.has(path) else set()
     except UnreadableFile as error:
+        if split_named(path.rpartition("/")[2]) in HELD_OUT:  # Its clips would be trained on.
+            raise
         files.report_unreadable(error)
         return set()
     report_absent(files, path, sorted(clips - on_disk - {""}), on_disk)

@@ -9,7 +9,8 @@ import numpy as np
 from indexer.files import Files
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import report_lines
-from indexer.readers.youtube_bb.clips import object_id, split_named_in, to_pixels
+from indexer.parsing.split_names import HELD_OUT, split_named
+from indexer.readers.youtube_bb.clips import object_id, to_pixels
 from indexer.readers.youtube_bb.csv_rows import Clip, is_detection_csv, read_csv
 from indexer.records import Frames, Job, Sequence, Track
 
@@ -25,7 +26,7 @@ def scan(files: Files) -> Iterator[Job]:
     with_frames = frozenset(files.folders("frames"))
     seen: set[str] = set()
     # Validation comes first, so that a clip that is in two files is never trained on.
-    for path in sorted(_candidates(files), key=lambda name: split_named_in(name) != "val"):
+    for path in sorted(_candidates(files), key=lambda name: split_named(name) not in HELD_OUT):
         if not _is_detection(files, path):
             continue
         clips, rows = read_csv(files, path)
@@ -33,7 +34,7 @@ def scan(files: Files) -> Iterator[Job]:
             message = f"{len(repeated):,} clips, such as {repeated[0]}, are in another file too and are left out here"
             files.report("duplicate_sequence", f"{message}; remove one of the files", path)
         each = zip(clips, np.split(rows, np.flatnonzero(np.diff(rows["clip"])) + 1), strict=False)
-        fresh, split = ((clip, own) for clip, own in each if clip.name not in seen), split_named_in(path)
+        fresh, split = ((clip, own) for clip, own in each if clip.name not in seen), split_named(path)
         while batch := list(islice(fresh, _CLIPS_PER_JOB)):
             on_disk = {clip.video for clip, _ in batch} & with_frames
             read = partial(_read, path=path, clips=batch, with_frames=on_disk)
@@ -42,7 +43,7 @@ def scan(files: Files) -> Iterator[Job]:
 
 
 def _candidates(files: Files) -> list[str]:
-    """The CSV files, without any archive that has been unpacked beside itself."""
+    """Return the CSV files, without any archive that has been unpacked beside itself."""
     plain = files.names("", ".csv")
     return plain + [name for name in files.names("", ".csv.gz") if name[: -len(".gz")] not in plain]
 

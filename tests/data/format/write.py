@@ -9,28 +9,34 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 import indexer
-from indexer.schema import FORMAT_VERSION, TABLES
+from indexer.schema import FORMAT_VERSION
 from tests.cityscapes.copies import write_cityscapes, write_png
 from tests.datasets import write_image, write_lasot, write_text
 from tests.readers.samples import SAMPLES
 from tests.readers.test_candidates import entry
-from tests.test_format import first_batch, outline
+from tests.test_format import first_batch, outline, state_after_a_batch
 
+PLAIN = {f"{role}_{name}": 0 for role in ("reference", "target") for name in ("shift", "scale")}
+PLAIN |= {"p_flip": 0, "p_grey": 0, "rotation": 0, "zoom": 0, "brightness": 0, "exact": False}
+
+
+def load(recipe, datasets, options, steady_recipe=None, **steady_options):
+    """The state is saved with `options`. The batch is recorded with the steady ones as well."""
+    steady = {"recipe": steady_recipe or recipe, "options": steady_options}
+    return {"recipe": recipe, "options": options, "datasets": datasets, "steady": steady}
+
+
+HARD = {"short_edge": 96, "hard_examples": True, "hard_negatives": 2, "hard_positives": 2}
 LOADS = [
-    {"recipe": "dimp", "options": {"references": 2, "targets": 1, "min_frames": 8}, "datasets": "lasot"},
-    {"recipe": "lwl", "options": {}, "datasets": "coco"},
-    {"recipe": "tamos", "options": {}, "datasets": "cityscapes"},
-    {"recipe": "keeptrack", "options": {"size": 112}, "datasets": "lasot"},
-    {"recipe": "cityscapes_motion", "options": {"training": False}, "datasets": "cityscapes"},
-    {"recipe": "co3d", "options": {"image_height": 32, "image_width": 32}, "datasets": "co3d"},
-    {
-        "recipe": "siam_rcnn",
-        "options": {"short_edge": 96, "hard_examples": True, "hard_negatives": 2, "hard_positives": 2},
-        "datasets": "lasot",
-    },
+    load("dimp", "lasot", {"references": 2, "targets": 1, "min_frames": 8}, **PLAIN, crop="edge"),
+    load("lwl", "coco", {}, **PLAIN),
+    load("tamos", "cityscapes", {}, "atom", **PLAIN),
+    load("keeptrack", "lasot", {"size": 112}, p_self_sup=0),
+    load("cityscapes_motion", "cityscapes", {"training": False}),
+    load("co3d", "co3d", {"image_height": 32, "image_width": 32}),
+    load("siam_rcnn", "lasot", HARD, p_blur=0, p_grey=0),
 ]
 
 
@@ -56,17 +62,10 @@ def write_co3d_pictures(folder):
     write_text(folder / "pointcloud.ply", header + "end_header\n" + "0 0 1\n" * 5)
 
 
-def write_embeddings(index, path):
-    keys = index.boxes.filter("visible").select("dataset", "sequence", "track", "frame").collect()
-    vectors = np.zeros((len(keys), 128), np.float32)
-    vectors[:, :4] = np.random.default_rng(0).random((len(keys), 4))
-    keys.with_columns(embedding=pl.Series(vectors)).write_parquet(path)
-    return path
-
-
 def write_index(path, data):
-    index = indexer.build(path, write_sources(data), workers=1)
-    indexer.mine(index, embeddings=write_embeddings(index, data / "embeddings.parquet"), per_track=2)
+    indexer.build(path, write_sources(data), workers=1)
+    indexer.check(path, update=True, workers=1)
+    indexer.mine(path, per_track=2)
     indexer.pack(path, workers=1)
     indexer.build(path, prune=True)
     for file in path.glob("generations/**/*.json"):
@@ -79,7 +78,7 @@ def write_index(path, data):
 
 
 def expectations(index):
-    names = (*TABLES, "items", "embeddings", "neighbours")
+    names = (*index.table_names(), "items", "embeddings", "neighbours")
     box = index.items.select("dataset", "sequence", "track", "frame").collect().row(-1)
     return {
         "tables": {name: index.table(name).collect().to_dict(as_series=False) for name in names},
@@ -94,6 +93,8 @@ def main():
     with tempfile.TemporaryDirectory() as data:
         write_index(folder / "index", Path(data).resolve())
     write_text(folder / "expected.json", json.dumps(expectations(indexer.open(folder / "index"))) + "\n")
+    states = [state_after_a_batch(indexer.open(folder / "index"), load) for load in LOADS]
+    write_text(folder / "states.json", json.dumps(states) + "\n")
 
 
 if __name__ == "__main__":

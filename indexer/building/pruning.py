@@ -1,0 +1,61 @@
+"""Deleting the old generations that nobody reads and that hold no file's only copy."""
+
+import logging
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from indexer.errors import UnreadableFile
+from indexer.media.disk import archive_of, read_image
+from indexer.media.pictures import Picture
+from indexer.packing.reading import shard_folder
+from indexer.packing.shards import read_listings
+from indexer.packing.sole_copies import without_originals
+from indexer.store.generations import current_generation, delete_unless_held, old_generations, write_lock
+from indexer.store.manifest import read_manifest
+
+_log = logging.getLogger("framedex")
+
+
+def prune_generations(index: Path, force: bool) -> None:
+    """Delete the old generations that no process has open.
+
+    One whose pack has a file's only copy stays, unless `force` is set.
+    """
+    current, deleted = current_generation(index), 0
+    with write_lock(index):
+        for generation in old_generations(index):
+            if not force and (file := _sole_copy(generation, current)):
+                _log.warning("%s stays: its pack has the only copy of %s. --force deletes it.", generation, file)
+            elif delete_unless_held(generation):
+                deleted += 1
+            else:
+                _log.warning("%s stays: a running process has it open.", generation)
+    _log.info("Old generations deleted: %d.", deleted)
+
+
+def _sole_copy(generation: Path, current: Path) -> Path | None:
+    """Return a file that is packed in the old generation, and is neither in the current one nor on disk."""
+    for folder in sorted(generation.glob("packs/*")):
+        name, kept = folder.name, read_listings(shard_folder(current, folder.name))
+        roots = [Path(each[name].root) for each in map(read_manifest, (generation, current)) if name in each]
+        entries = read_listings(folder).join(kept, ["path", "size", "checksum"], "anti", nulls_equal=True)
+        is_same_root = len(set(roots)) == 1
+        if is_same_root:  # These were edited and packed again, and the user has since deleted the originals.
+            entries = entries.join(without_originals(roots[0], kept), "path", "anti")
+        for path, size in entries.select("path", "size").iter_rows() if roots else ():
+            if not any(_replaces_packed_copy(root / path, size, may_be_edited=is_same_root) for root in roots):
+                return roots[0] / path
+    return None
+
+
+def _replaces_packed_copy(file: Path, size: int, may_be_edited: bool) -> bool:
+    """Return whether this is the file that was packed, or a sound later version of it."""
+    if ".zip/" in str(file).lower() and zipfile.is_zipfile(archive_of(str(file))):
+        return True
+    if not file.is_file() or file.stat().st_size == size:
+        return file.is_file()
+    with suppress(UnreadableFile):
+        Picture(read_image(str(file)), str(file)).decode()
+        return may_be_edited
+    return False

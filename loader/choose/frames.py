@@ -1,0 +1,57 @@
+"""Which single frames may be drawn."""
+
+import numpy as np
+import polars as pl
+
+from indexer import FramedexError
+from indexer.splits import lists_dividing_frames
+from loader.choose.catalog import NOT_CHOSEN, Catalog, count_removed, explain_empty
+from loader.choose.filtering import passing
+
+
+class EligibleFrames:
+    """Collects the conditions that a frame must meet, starting with those of being chosen and on the disk.
+
+    Some datasets hold out single frames, and have several lists that disagree on which. Training on one without a
+    split is refused with the `remedy`, unless that is None.
+    """
+
+    def __init__(self, catalog: Catalog, remedy: str | None = "give the loader a split") -> None:
+        for name in catalog.datasets if catalog.selection.training and remedy else ():
+            if catalog.selection.splits[name] is None and (lists := lists_dividing_frames(catalog.index, name)):
+                raise FramedexError(
+                    f"{name} holds out some frames of its sequences, so {remedy} from: {', '.join(lists)}, all."
+                )
+        on_disk = catalog.frames.table.holds(np.asarray, "exists")
+        self._catalog, self._conditions = catalog, {NOT_CHOSEN: _chosen(catalog), "missing from the disk": on_disk}
+
+    def require(self, passes: np.ndarray, fault: str) -> None:
+        """Add a condition, as one flag per row of `frames`. `fault` says what is wrong with those that fail it."""
+        self._conditions[fault] = passes
+
+    def require_where(self, frames: pl.LazyFrame) -> None:
+        """Apply the loader's `where`, if it has one, to a table with one row per frame instead of to the boxes."""
+        if (where := self._catalog.selection.choice.where) is not None:
+            self.require(passing(frames, where, "frame"), "`where` is not true")
+
+    def flags(self) -> np.ndarray:
+        """Return which frames meet every condition. A dataset without any is an error that counts each one's losses."""
+        kept, sequences = np.logical_and.reduce(list(self._conditions.values())), self._catalog.sequences
+        for number, name in enumerate(self._catalog.datasets):
+            own = np.repeat(sequences.dataset == number, sequences.num_frames)
+            if not (kept & own).any():
+                removed = count_removed(own, ((fault, ~passes) for fault, passes in self._conditions.items()))
+                raise FramedexError(explain_empty(name, "frame", int(own.sum()), removed))
+        return kept
+
+
+def _chosen(catalog: Catalog) -> np.ndarray:
+    chosen = np.repeat(catalog.sequences.chosen, catalog.sequences.num_frames)
+    listed = chosen.copy()
+    for number, name in enumerate(catalog.datasets):
+        if (frames := catalog.selection.frames.get(name)) is not None:
+            start = catalog.sequences.first_row[np.searchsorted(catalog.sequences.dataset, number)]
+            listed[start : start + len(frames)] &= frames
+    if not np.array_equal(listed, chosen):  # Two splits may hold other frames of the same sequences.
+        catalog.chosen_frames = np.packbits(listed).tobytes()
+    return listed

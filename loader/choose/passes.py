@@ -1,0 +1,100 @@
+"""Passes over items without state: any sample's item follows from its number alone."""
+
+import numpy as np
+
+from loader.draws import Draws, hashed
+
+_BLOCK = 64
+
+
+class InOrder:
+    """Goes through `items` once, as they are."""
+
+    def __init__(self, items: np.ndarray) -> None:
+        self._items = items
+
+    def draw(self, draws: Draws) -> np.ndarray:
+        return self._items[draws.samples]
+
+
+class Passes:
+    """Goes through `items` again and again, in a new order each time."""
+
+    def __init__(self, items: np.ndarray, purpose: str = "passes") -> None:
+        self._items, self._purpose = items, purpose
+        self._latest = (-1, items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def draw(self, draws: Draws, position: np.ndarray | None = None) -> np.ndarray:
+        """Return the item at each `position` of the epoch, which defaults to the sample's number."""
+        if draws.attempt:  # The item whose turn it was may be the broken one.
+            return self._items[draws.below(self._purpose, len(self))]
+        turn, place = np.divmod(draws.samples if position is None else position, len(self))
+        keys = hashed(draws.shared_key(self._purpose), turn)
+        drawn = np.empty(len(draws), self._items.dtype)
+        order = np.argsort(turn, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1) if len(draws) else ():
+            drawn[rows] = self._shuffled(int(keys[rows[0]]))[place[rows]]
+        return drawn
+
+    def _shuffled(self, key: int) -> np.ndarray:
+        latest = self._latest
+        if latest[0] != key:
+            latest = self._latest = (key, self._items[np.argsort(hashed(key, np.arange(len(self))))])
+        return latest[1]
+
+
+class MixedPasses:
+    """Each group of items has its own passes, and a share of the samples in proportion to its weight."""
+
+    def __init__(self, groups: list[np.ndarray], weights: np.ndarray) -> None:
+        self._groups = [Passes(items, f"passes {number}") for number, items in enumerate(groups)]
+        self._share_of_rest = weights / np.cumsum(weights[::-1])[::-1]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._groups))
+
+    def draw(self, draws: Draws) -> np.ndarray:
+        group, position = self._turns(draws)
+        drawn = np.empty(len(draws), np.int64)
+        for number, passes in enumerate(self._groups):
+            mine = group == number
+            drawn[mine] = passes.draw(draws[mine], position[mine])
+        return drawn
+
+    def _turns(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+        """Return each sample's group, and how many earlier samples that group had.
+
+        The groups' turns are spread evenly, which makes the count arithmetic, and then shuffled within blocks,
+        so that no rank or batch position is tied to one group.
+        """
+        blocks, block = np.unique(draws.samples // _BLOCK, return_inverse=True)
+        evenly = blocks[:, None] * _BLOCK + np.arange(_BLOCK)
+        groups, positions = self._spread(evenly, draws.shared_key("phase"))
+        by_group = np.argsort(groups, axis=1, kind="stable")
+        shuffled = np.take_along_axis(groups, np.argsort(hashed(draws.shared_key("mix"), evenly), axis=1), 1)
+        # Within a block, each group's positions stay in order, so that its passes stay whole.
+        in_order = np.empty_like(positions)
+        np.put_along_axis(
+            in_order, np.argsort(shuffled, axis=1, kind="stable"), np.take_along_axis(positions, by_group, 1), 1
+        )
+        return shuffled[block, draws.samples % _BLOCK], in_order[block, draws.samples % _BLOCK]
+
+    def _spread(self, turn: np.ndarray, key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        groups, positions = np.full(turn.shape, -1), np.zeros_like(turn)
+        phases = (hashed(key, np.arange(len(self._groups))) >> 48) / 2**16
+        for number, (share, phase) in enumerate(zip(self._share_of_rest, phases, strict=True)):
+            before, after = ((count * share + phase).astype(np.int64) for count in (turn, turn + 1))
+            mine = (groups < 0) & (after > before)
+            groups[mine], positions[mine] = number, before[mine]
+            turn = turn - before
+        return groups, positions
+
+
+def shuffled_passes(items: np.ndarray, dataset: np.ndarray, weights: np.ndarray | None) -> Passes | MixedPasses:
+    """Return passes over all `items` together, or with the user's `weights`, over those of each `dataset`."""
+    if weights is None:
+        return Passes(items)
+    return MixedPasses([items[dataset == number] for number in range(len(weights))], weights)

@@ -1,0 +1,1 @@
+"""Pixels, masks and depth, from bytes and windows."""

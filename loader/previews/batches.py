@@ -1,0 +1,112 @@
+"""Contact sheets of batches."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from PIL import Image
+from torch.utils.weak import WeakIdKeyDictionary
+
+from loader.batches import Batch, Kind
+from loader.choose.catalog import Catalog
+from loader.previews.anchors import foreground_anchors, grid_of
+from loader.previews.frames import declared_tiles, frame_tiles
+from loader.previews.hard_examples import hard_strips
+from loader.previews.layout import TILE_HEIGHT, Card, Strip, sheet
+from loader.previews.origins import Origin, origins_of
+from loader.previews.tensors import Values, sample_of, without_own_normalizing
+from loader.record import Record
+from loader.running.executor import Loaded
+from loader.running.stages import Stages
+from loader.targets.anchor_grid import AnchorGrid
+
+_DETAILS = ("category", "sequence_category", "supervision", "state")
+_MOTION = {"translation": "m", "yaw": "rad"}
+_USUAL_KINDS: dict[str, Kind] = {"views": "images", "images": "images"}  # for a batch without its loader
+_STRANGER = 'Origins are left out: the loader did not hand over this batch, or its "sample" tensor has been replaced.'
+
+
+class Receipts:
+    """Remembers which frames each batch holds while it is still in use, by its `sample` tensor.
+
+    Sample numbers alone would not do: the epoch moves on, and a skipped sample's replacement keeps its number.
+    """
+
+    def __init__(self) -> None:
+        self._records = WeakIdKeyDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Receipts, ()
+
+    def keep(self, loaded: Loaded) -> Batch:
+        batch = loaded.batch or {}
+        self._records[batch["sample"]] = loaded.records
+        return batch
+
+    def find(self, batch: Batch) -> list[Record] | None:
+        return self._records.get(batch["sample"])
+
+
+class _Loader(Protocol):
+    def preview(self, samples: Batch) -> Image.Image: ...
+
+
+def preview(batch: Batch, batches: _Loader | None = None) -> Image.Image:
+    """Return a contact sheet of any recipe's batch, from any device, normalised or not.
+
+    `batches` is the loader that made it, which adds each sample's epoch, dataset, sequence and frames, and knows
+    the anchor grid. The image displays in a notebook, and has `save`.
+    """
+    _check(batch)
+    return batch_sheet(batch) if batches is None else batches.preview(batch)
+
+
+def batch_sheet(batch: Batch, stages: Stages | None = None, receipts: Receipts | None = None) -> Image.Image:
+    _check(batch)
+    grid, notes = grid_of(batch, stages.recipe if stages else None)
+    records = receipts.find(batch) if receipts else None
+    catalog, origins = None, list[Origin | None]([None] * len(batch["sample"]))
+    if stages and records:
+        catalog, origins = stages.catalog, list(origins_of(records))
+        notes.append(f"{stages.recipe.name}, seed {stages.seed}, epoch {records[0].draws.epoch}")
+    elif stages:
+        notes.append(_STRANGER)
+    height = TILE_HEIGHT * (2 if len(origins) == 1 else 1)
+    kinds, shown = (
+        (stages.recipe.kinds, without_own_normalizing(batch, stages.recipe)) if stages else (_USUAL_KINDS, batch)
+    )
+    cards = [_card(sample_of(shown, row), kinds, grid, origin, catalog, height) for row, origin in enumerate(origins)]
+    return sheet(cards, notes)
+
+
+def _check(batch: Batch) -> None:
+    if not isinstance(batch, Mapping) or not getattr(batch.get("sample"), "ndim", 0):
+        raise TypeError('expected a batch as the loader gives it: a dict with "sample", before any loader.compat')
+
+
+def _card(
+    values: Values,
+    kinds: Mapping[str, Kind],
+    grid: AnchorGrid | None,
+    origin: Origin | None,
+    catalog: Catalog | None,
+    height: int,
+) -> Card:
+    tiles = frame_tiles(values, origin, foreground_anchors(values, grid), height)
+    tiles += declared_tiles(values, kinds, origin, height)
+    if not tiles:
+        raise ValueError(
+            f"the batch has no images to draw, only {', '.join(values)}. "
+            "Pass it as the loader gives it, before any loader.compat, or declare them in the recipe's kinds."
+        )
+    title = f"sample {values['sample']}" + (" (a replacement)" if origin and origin.is_replacement else "")
+    details = [values[key] for key in _DETAILS if isinstance(values.get(key), str)]
+    details += [f"{key} {values[key]:.3g} {unit}" for key, unit in _MOTION.items() if key in values]
+    subtitle = ", ".join(filter(None, [_source(values, origin), *details]))
+    return Card(title, subtitle, [Strip(tiles), *hard_strips(values, catalog)])
+
+
+def _source(values: Values, origin: Origin | None) -> str:
+    if origin is None:
+        return " / ".join(str(values[key]) for key in ("dataset", "sequence", "sequence_name", "id") if key in values)
+    place = origin.first
+    return f"{place.dataset} / {place.sequence}" + ("" if place.track is None else f", track {place.track}")

@@ -1,1 +1,0 @@
-"""Which frames: integers in, integers out."""

@@ -1,1 +1,0 @@
-"""Which pixels: a view turns one planned sample into arrays."""
