@@ -1,10 +1,9 @@
 """The Annoy index."""
 
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
-from annoy import AnnoyIndex
 
 METRIC: Final = "euclidean"
 DIMENSION = 128
@@ -14,8 +13,15 @@ _TREES = 16
 _INSPECTED_PER_RESULT, _LEAST_INSPECTED = 4 * _TREES, 20_000
 
 
+def _empty_forest() -> Any:
+    # Annoy is compiled for the processor that installed it, and can crash on another. Building and loading avoid it.
+    from annoy import AnnoyIndex
+
+    return AnnoyIndex(DIMENSION, METRIC)
+
+
 def grow_forest(embeddings: np.ndarray, path: Path) -> None:
-    annoy = AnnoyIndex(DIMENSION, METRIC)
+    annoy = _empty_forest()
     annoy.set_seed(1)
     for item, embedding in enumerate(np.asarray(embeddings)):
         annoy.add_item(item, embedding.tolist())
@@ -28,7 +34,7 @@ class Forest:
     """A mapped Annoy file. Raises ValueError unless it holds these `embeddings` (N, 128)."""
 
     def __init__(self, path: Path, embeddings: np.ndarray) -> None:
-        self._annoy = AnnoyIndex(DIMENSION, METRIC)
+        self._annoy = _empty_forest()
         self._annoy.load(str(path))
         if (count := self._annoy.get_n_items()) != len(embeddings):
             raise ValueError(f"it has {count:,} items, not {len(embeddings):,}")
