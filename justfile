@@ -15,6 +15,14 @@ setup:
 test *arguments:
     python -m pytest -n auto "$@"
 
+# Run the tests in .venv-floors, with the oldest Python and dependencies that pyproject.toml allows
+floors *arguments:
+    python3.11 -m venv --clear .venv-floors
+    .venv-floors/bin/python -m pip install --quiet uv
+    .venv-floors/bin/uv pip install --python .venv-floors --resolution lowest-direct \
+        --all-extras --requirements pyproject.toml --editable .
+    PATH="$PWD/.venv-floors/bin:$PATH" python -m pytest -n auto "$@"
+
 # Check style, formatting and types
 lint:
     ruff check
