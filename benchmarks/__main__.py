@@ -6,7 +6,20 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import building, client, co3d, decoders, embedders, mining, peers, recipes, scale, slow_disk, threads
+from benchmarks import (
+    building,
+    client,
+    co3d,
+    decoders,
+    embedders,
+    mining,
+    peers,
+    recipes,
+    scale,
+    shapes,
+    slow_disk,
+    threads,
+)
 from benchmarks.data import Workspace
 from framedex.bench.measuring import decode_seconds
 from indexer.synthetic import write_demo
@@ -27,6 +40,7 @@ BENCHMARKS = {
         threads.threads,
         threads.other_threads,
         building.build,
+        shapes.shapes,
         building.pack,
         scale.scale,
         mining.mining,

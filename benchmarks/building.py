@@ -1,10 +1,12 @@
 """What building and packing an index cost."""
 
+import os
 import shutil
 import statistics
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import indexer
 from benchmarks.data import Workspace
@@ -14,10 +16,18 @@ from framedex.bench.measuring import decode_seconds
 
 def build(workspace: Workspace, sequences: int = 1400) -> Iterator[Figure]:
     root = workspace.videos(sequences)
-    index = root.with_name(f"{root.name}.index")
+    yield from timed_build(f"{sequences * 2500:,} boxes", f"lasot:{root}", root.with_name(f"{root.name}.index"))
+
+
+def timed_build(name: str, source: str, index: Path) -> Iterator[Figure]:
+    """Build `index` afresh with the command."""
     shutil.rmtree(index, ignore_errors=True)
-    seconds, megabytes = run_watched([sys.executable, "-m", "framedex", "build", index, f"lasot:{root}"])
-    yield Figure(f"building {sequences * 2500:,} boxes", seconds, "s")
+    before = os.times()
+    seconds, megabytes = run_watched([sys.executable, "-m", "framedex", "build", index, source])
+    after = os.times()
+    processor_s = after.children_user + after.children_system - before.children_user - before.children_system
+    yield Figure(f"building {name}", seconds, "s")
+    yield Figure("  CPU time, all processes", processor_s, "s")
     yield Figure("  peak memory, all processes", megabytes, "MB")
 
 
