@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from indexer.errors import FramedexError
+from indexer.forks import require_working_polars
 from indexer.readers import built_in_tables, facts_of
 from indexer.schema import BUILD_RECORDS, IMAGE_COLUMN, MINED_TABLES, TABLES
 from indexer.store.digests import Digests
@@ -48,6 +49,7 @@ class Tables:
 
     def table(self, name: str, dataset: str | None = None) -> pl.LazyFrame:
         """Return a table by name, with the rows of all datasets or of one. It is empty for those that lack it."""
+        require_working_polars()
         if dataset is not None:
             self._require(dataset)
         datasets = [dataset] if dataset else self.datasets
