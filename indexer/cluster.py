@@ -7,23 +7,24 @@ import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from indexer.errors import FramedexError
-from indexer.pool import Item, Pool, Result
+from indexer.pool import HeavyFunction, Item, Pool, Result
 
 try:
     import ray
     from ray import cloudpickle
-    from ray.exceptions import RayError, RayTaskError
+    from ray.exceptions import RayActorError, RayError, RayTaskError
 except ImportError as error:
-    raise FramedexError(f"Ray cannot be imported ({error}). Install it with: pip install 'framedex[ray]'") from error
+    raise FramedexError(f"Ray cannot be imported ({error}). Install it with: pip install ray") from error
 
 _CONNECT_S = 30
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "[::1]")
 _TRIAL = "import ray, sys; ray.init(sys.argv[1])"
 
 
@@ -50,9 +51,9 @@ def ray_pool(address: str, workers: int | None, folders: Iterable[Path], on_gpus
         slots = int(ray.cluster_resources().get(resource, 0))
         if not slots:
             raise FramedexError(f"The Ray cluster at {address} has no {resource}. Add a machine that has one.")
-        # By default Ray ends a process after each task on a GPU, and the loaded function would go with it.
-        task = ray.remote(num_cpus=int(not on_gpus), num_gpus=int(on_gpus), max_calls=0)(_run)
-        yield Pool(workers or slots, partial(_map_in_order, task, needs, workers or 2 * slots))
+        resources = {"num_cpus": int(not on_gpus), "num_gpus": int(on_gpus)}
+        most_pending = workers or 2 * slots
+        yield Pool(workers or slots, partial(_map_in_order, needs, resources, min(slots, most_pending), most_pending))
 
 
 def _has_files(folder: Path) -> bool:
@@ -67,7 +68,8 @@ def _has_files(folder: Path) -> bool:
 def _connected(address: str) -> Iterator[None]:
     """Connect to Ray for the block. A connection that the caller made is used instead, and stays open."""
     if ray.is_initialized():
-        if (current := ray.get_runtime_context().gcs_address) != address:
+        current = ray.get_runtime_context().gcs_address
+        if _as_ray_names_it(current) != _as_ray_names_it(address):
             raise FramedexError(f"This process is connected to Ray at {current}, not {address}. Give that address.")
         yield
         return
@@ -77,6 +79,12 @@ def _connected(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _as_ray_names_it(address: str) -> tuple[str, str]:
+    """Return the host and the port. Ray replaces a loopback host by this machine's address."""
+    host, _, port = address.rpartition(":")
+    return ray.util.get_node_ip_address() if host in _LOCAL_HOSTS else host.strip("[]"), port
 
 
 def _require_answer(address: str) -> None:
@@ -106,26 +114,23 @@ def _require_answer(address: str) -> None:
 
 
 def _map_in_order(
-    task: Any, needs: _Needs, most_pending: int, function: Callable[[Item], Result], items: Iterable[Item]
+    needs: _Needs,
+    resources: dict[str, int],
+    slots: int,
+    most_pending: int,
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
 ) -> Iterator[Result]:
     shipment = _Shipment(needs, ray.put(cloudpickle.dumps(function)))
-    pending: deque[Any] = deque()
+    is_heavy = isinstance(function, HeavyFunction)
     try:
-        for item in items:
-            pending.append(task.remote(shipment, item))
-            if len(pending) >= most_pending:
-                yield _result(pending.popleft())
-        while pending:
-            yield _result(pending.popleft())
-    finally:
-        if ray.is_initialized():  # Otherwise any call to Ray would start a cluster.
-            for reference in pending:
-                ray.cancel(reference)
-
-
-def _result(reference: Any) -> Any:
-    try:
-        return ray.get(reference)
+        with closing(_Actors(shipment, resources, slots) if is_heavy else _Tasks(shipment, resources)) as workers:
+            for item in items:
+                workers.submit(item)
+                if len(workers.pending) >= most_pending:
+                    yield workers.oldest_result()
+            while workers.pending:
+                yield workers.oldest_result()
     except RayTaskError as error:
         raise error.cause from error  # As the local pool would raise it.
     except RayError as error:
@@ -147,3 +152,71 @@ def _unpacked(shipment: _Shipment) -> Callable[[Any], Any]:
 
 def _run(shipment: _Shipment, item: Any) -> Any:
     return _unpacked(shipment)(item)
+
+
+class _Tasks:
+    """Runs each item on any of Ray's own workers, which outlive the work."""
+
+    def __init__(self, shipment: _Shipment, resources: dict[str, Any]) -> None:
+        # By default Ray ends a process after each task on a GPU.
+        self._shipment, self._task = shipment, ray.remote(**resources, max_calls=0)(_run)
+        self.pending: deque[Any] = deque()
+
+    def submit(self, item: Any) -> None:
+        self.pending.append(self._task.remote(self._shipment, item))
+
+    def oldest_result(self) -> Any:
+        return ray.get(self.pending.popleft())
+
+    def close(self) -> None:
+        if ray.is_initialized():  # Otherwise any call to Ray would start a cluster.
+            for reference in self.pending:
+                ray.cancel(reference)
+
+
+class _Actor:
+    def start(self) -> None:
+        """Do nothing. The answer shows that Ray has found room for this actor."""
+
+    def run(self, shipment: _Shipment, item: Any) -> Any:
+        return _run(shipment, item)
+
+
+class _Actors:
+    """Runs items in `count` processes of its own. Each holds one CPU or GPU until `close` ends it.
+
+    An item goes to the first that is idle, so none waits for a GPU that another job has taken.
+    """
+
+    def __init__(self, shipment: _Shipment, resources: dict[str, Any], count: int) -> None:
+        self._shipment = shipment
+        kind: Any = ray.remote(**resources)(_Actor)
+        actors = [kind.remote() for _ in range(count)]
+        self._last_calls = {actor.start.remote(): actor for actor in actors}
+        self.pending: deque[tuple[Any, Any, Any]] = deque()
+
+    def submit(self, item: Any) -> None:
+        self.pending.append(self._send(item))
+
+    def oldest_result(self) -> Any:
+        item, actor, reference = self.pending.popleft()
+        while True:
+            try:
+                return ray.get(reference)
+            except RayActorError:  # Its process or machine is gone. The others take over, while there are any.
+                self._last_calls = {call: other for call, other in self._last_calls.items() if other is not actor}
+                if not self._last_calls:
+                    raise
+                item, actor, reference = self._send(item)
+
+    def close(self) -> None:
+        if ray.is_initialized():
+            for actor in self._last_calls.values():
+                ray.kill(actor)
+
+    def _send(self, item: Any) -> tuple[Any, Any, Any]:
+        (finished,), _ = ray.wait(list(self._last_calls), fetch_local=False)
+        actor = self._last_calls.pop(finished)
+        reference = actor.run.remote(self._shipment, item)
+        self._last_calls[reference] = actor
+        return item, actor, reference

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-nbclient = pytest.importorskip("nbclient", reason="install framedex[dev] to run the notebooks")
+nbclient = pytest.importorskip("nbclient", reason="install the extra `dev` to run the notebooks")
 nbformat = pytest.importorskip("nbformat")
 
 FOLDER = Path(__file__).parents[1] / "notebooks"

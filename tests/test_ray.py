@@ -5,16 +5,20 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from itertools import count, islice
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 import indexer
 from framedex.cli import main
 from indexer import FramedexError
+from indexer.mining import embedders, search
 from indexer.parallel import open_pool
+from indexer.pool import HeavyFunction
 from tests.datasets import write_davis, write_lasot
 
 pytestmark = [
@@ -129,7 +133,15 @@ def colours(log, fuse):
     return embed
 
 
-def test_mining_loads_the_embedder_once_per_worker_and_resumes(address, twins, tmp_path):
+def have_ended(processes):
+    """Waits up to a minute for these processes to end."""
+    psutil, deadline = pytest.importorskip("psutil"), time.monotonic() + 60
+    while (alive := any(map(psutil.pid_exists, map(int, processes)))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return not alive
+
+
+def test_mining_loads_the_embedder_once_per_worker_frees_it_and_resumes(address, twins, tmp_path):
     log, fuse = tmp_path / "log", tmp_path / "fuse"
     options = {"per_track": "all", "embedder": colours(log, fuse)}
     fuse.touch()
@@ -139,18 +151,69 @@ def test_mining_loads_the_embedder_once_per_worker_and_resumes(address, twins, t
     probed, embedded = calls[calls[:, 1] == 1, 0], calls[calls[:, 1] > 1, 0]
     assert sorted(probed) == sorted({os.getpid(), *embedded})
     assert os.getpid() not in embedded
+    assert have_ended(set(embedded))
 
     fuse.unlink()
     log.unlink()
-    there = indexer.mine(twins[1], ray=address, **options)
-    assert np.loadtxt(log, int)[:, 1].sum() < 64
+    there = indexer.mine(twins[1], ray=address, workers=1, **options)
+    calls = np.loadtxt(log, int)
+    assert calls[:, 1].sum() < 64
+    assert have_ended(set(calls[:, 0]) - {os.getpid()})
     assert indexer.mine(twins[0], **options).embeddings.collect().equals(there.embeddings.collect())
 
 
 def test_a_worker_with_other_weights_is_refused(address, twins):
     home = os.getpid()
     with pytest.raises(FramedexError, match="embeds differently on a Ray worker"):
-        indexer.mine(twins[0], embedder=lambda images: images.mean((2, 3)) + (os.getpid() != home), ray=address)
+        indexer.mine(twins[0], embedder=lambda x: x.mean((2, 3)) + (os.getpid() != home), ray=address, workers=1)
+
+
+def test_a_worker_uses_its_own_gpu_whichever_this_machine_uses(address, twins, monkeypatch):
+    """There is no GPU here, so a network only notes where its weights would be."""
+    home = os.getpid()
+
+    class Placed(torch.nn.Module):
+        place = "cpu"
+
+        def cpu(self):
+            self.place = "cpu"
+            return self
+
+    def load(network, device):
+        if os.getpid() != home:
+            raise FramedexError(f"weights on {network.place} go to {device}")
+        network.place = device
+        return embedders.Appearance()
+
+    monkeypatch.setattr(embedders, "load_embedder", load)
+    monkeypatch.setattr(search, "check_device", lambda device: None)
+    monkeypatch.setattr("indexer.mining.mine.open_pool", lambda *options: open_pool(*options[:3]))
+    with pytest.raises(FramedexError, match=r"^weights on cpu go to cuda$"):
+        indexer.mine(twins[0], embedder=(network := Placed()), device="cuda:1", ray=address, workers=1)
+    assert network.place == "cuda:1"
+
+
+def test_the_others_take_over_from_a_worker_that_dies(address, tmp_path):
+    class Fragile(HeavyFunction):
+        def __call__(self, number):
+            if number < 0 or (number == 3 and not (tmp_path / "died").exists()):
+                (tmp_path / "died").touch()
+                os._exit(1)
+            return number
+
+    with open_pool(None, address, []) as pool:
+        assert list(pool.map(Fragile(), range(9))) == list(range(9))
+    assert (tmp_path / "died").exists()
+    with pytest.raises(FramedexError, match="could not finish"), open_pool(1, address, []) as pool:
+        list(pool.map(Fragile(), [-1]))
+
+
+def test_localhost_names_the_cluster_that_is_connected(address):
+    port = int(address.rpartition(":")[2])
+    with open_pool(1, f"localhost:{port}", []) as pool:
+        assert list(pool.map(abs, [-1])) == [1]
+    with pytest.raises(FramedexError, match="is connected to Ray at"), open_pool(1, f"localhost:{port + 1}", []):
+        pass
 
 
 def test_results_come_in_order_and_few_items_are_taken_ahead(address):
@@ -211,5 +274,5 @@ def test_no_address_starts_a_cluster(unconnected, sources, tmp_path, address):
 def test_the_missing_extra_is_named(sources, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.delitem(sys.modules, "indexer.cluster", raising=False)
-    with pytest.raises(FramedexError, match=r"framedex\[ray\]"):
+    with pytest.raises(FramedexError, match="pip install ray"):
         indexer.build(tmp_path / "index", sources, ray="local")

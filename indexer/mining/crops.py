@@ -26,7 +26,7 @@ class CutJob(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """A frame's items (n,), and their crops (n, boxes per item, S, S, 3) or the reason that there are none."""
+    """A frame's items (n,), and their crops (n, boxes per item, h, w, 3) or the reason that there are none."""
 
     items: np.ndarray
     crops: np.ndarray | UnreadableFile
@@ -43,12 +43,12 @@ def jitter(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([new_low, new_high], axis=2).astype(np.float32), ious.astype(np.float32)
 
 
-def cut_frames(frames: FrameStore, jobs: Iterable[CutJob], size: int, workers: int) -> Iterator[Cut]:
-    """Decode each job's frame and yield its crops, in the jobs' order."""
+def cut_frames(frames: FrameStore, jobs: Iterable[CutJob], shape: tuple[int, int], workers: int) -> Iterator[Cut]:
+    """Decode each job's frame and yield its crops of `shape` (height, width), in the jobs' order."""
 
     def cut(row: int, items: np.ndarray, boxes: np.ndarray) -> Cut:
         try:
-            return Cut(items, _crops(frames, row, boxes, size))
+            return Cut(items, _crops(frames, row, boxes, shape))
         except UnreadableFile as error:
             return Cut(items, error)
 
@@ -61,19 +61,19 @@ def cut_frames(frames: FrameStore, jobs: Iterable[CutJob], size: int, workers: i
         yield from (future.result() for future in pending)
 
 
-def _crops(frames: FrameStore, row: int, boxes: np.ndarray, size: int) -> np.ndarray:
+def _crops(frames: FrameStore, row: int, boxes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     picture = frames.picture(row)
     true_boxes = boxes[:, 0]  # They alone set the scale, so that an embedding is the same with and without features.
-    step = picture.coarsest_step(float((true_boxes[:, 2:] - true_boxes[:, :2]).min()) / size)
+    step = picture.coarsest_step(float((true_boxes[:, 2:] - true_boxes[:, :2]).min()) / max(shape))
     pixels = picture.decode(step=step)
-    return np.array([[_stretched(pixels, box / step, size) for box in copies] for copies in boxes])
+    return np.array([[_stretched(pixels, box / step, shape) for box in copies] for copies in boxes])
 
 
-def _stretched(pixels: np.ndarray, box: np.ndarray, size: int) -> np.ndarray:
-    """Return the part of the box inside the picture, and at least one pixel, as a square."""
+def _stretched(pixels: np.ndarray, box: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Return the part of the box inside the picture, and at least one pixel, stretched to `shape`."""
     extent = np.array(pixels.shape[1::-1])
     left, top = low = np.clip(np.rint(box[:2]), 0, extent - 1).astype(int)
     right, bottom = np.clip(np.rint(box[2:]), low + 1, extent).astype(int)
-    shrinks = min(right - left, bottom - top) >= size
+    shrinks = bottom - top >= shape[0] and right - left >= shape[1]
     interpolation = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-    return cv2.resize(pixels[top:bottom, left:right], (size, size), interpolation=interpolation)
+    return cv2.resize(pixels[top:bottom, left:right], shape[::-1], interpolation=interpolation)

@@ -1,7 +1,9 @@
 """What turns a box's pixels into numbers, and the choice among the three kinds."""
 
+import copy
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,17 +15,39 @@ _IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
 
 
 class Embedder(Protocol):
-    """Turns crops, uint8 (n, crop_size, crop_size, 3) in RGB, into embeddings and feature maps."""
+    """Turns crops, uint8 (n, height, width, 3) in RGB, into embeddings and feature maps."""
 
     name: str
     description: str  # What it can tell apart.
-    crop_size: int
+
+    @property
+    def crop_size(self) -> int | tuple[int, int]:
+        """The side of a square crop in pixels, or a crop's height and width."""
 
     def embed(self, crops: np.ndarray) -> np.ndarray:
         """Return float32 (n, D) embeddings, to be compared by Euclidean distance."""
 
     def features(self, crops: np.ndarray) -> np.ndarray:
         """Return float32 (n, C, 7, 7) feature maps."""
+
+
+def crop_shape(embedder: Embedder) -> tuple[int, int]:
+    """Return the height and width of the embedder's crops."""
+    size = embedder.crop_size
+    return (size, size) if isinstance(size, int) else size
+
+
+def remote_loader(spec: str | Callable[..., Any] | None, device: str) -> Callable[[], Embedder]:
+    """Return a picklable function that loads the embedder on a Ray worker.
+
+    A worker sees only its own GPU, so the number in a device such as "cuda:1" means nothing there.
+    """
+    if device.startswith("cuda") and callable(spec):
+        import torch
+
+        if isinstance(spec, torch.nn.Module):  # Pickled weights would be restored to the GPU of that number.
+            spec = copy.deepcopy(spec).cpu()
+    return partial(load_embedder, spec, device.partition(":")[0])
 
 
 def load_embedder(spec: str | Callable[..., Any] | None, device: str = "cpu") -> Embedder:

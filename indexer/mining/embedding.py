@@ -14,9 +14,10 @@ from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index
 from indexer.media.frame_store import FrameStore
 from indexer.mining.crops import JITTERS, CutJob, jitter
-from indexer.mining.embedders import Embedder
-from indexer.mining.encoding import CROPS_AT_ONCE, Encoded, RemoteEncoder, encode, probe
+from indexer.mining.embedders import Embedder, crop_shape
+from indexer.mining.encoding import CROPS_AT_ONCE, Encoded, RemoteEncoder, encode
 from indexer.mining.items import frame_rows
+from indexer.mining.probing import probe
 from indexer.mining.publishing import Embedded, Features
 from indexer.mining.record import read_record
 from indexer.mining.sources import UNKNOWN, item_sources
@@ -34,7 +35,10 @@ _log = logging.getLogger("framedex")
 
 
 class Embedding:
-    """One pass over the items' frames. `identity` stands for what the embedder computes, which its name does not."""
+    """One pass over the items' frames.
+
+    `answers` are the embedder's embedding and any features of the probe, and `identity` is their digest.
+    """
 
     def __init__(self, index: Index, items: pl.DataFrame, embedder: Embedder, with_features: bool) -> None:
         self._index, self._items, self._embedder = index, items, embedder
@@ -42,9 +46,8 @@ class Embedding:
         self._frames, self._rows = FrameStore(index, datasets), frame_rows(index, datasets, items)
         self._faults = 0
 
-        noise = probe(embedder)
-        self._probed = embedder.embed(noise)
-        answers = [self._probed, *([embedder.features(noise)] if with_features else [])]
+        noise = probe(crop_shape(embedder))
+        self.answers = answers = [embedder.embed(noise), *([embedder.features(noise)] if with_features else [])]
         self.identity = hashlib.sha256(embedder.name.encode() + b"".join(map(np.ndarray.tobytes, answers))).hexdigest()
         self._layouts = {"done": ((len(items),), "uint64"), "raw": ((len(items), answers[0].shape[1]), "float32")}
         self._boxes = items.select(BOX).to_numpy()[:, None]
@@ -60,7 +63,7 @@ class Embedding:
 
     def on_pool(self, pool: Pool, load: Callable[[], Embedder]) -> Encoder:
         """Return an encoder that runs on the pool. Each worker calls `load` once, for its own copy of the embedder."""
-        return partial(pool.map, RemoteEncoder(self._frames, load, self._probed))
+        return partial(pool.map, RemoteEncoder(self._frames, load, self.answers[0]))
 
     def run(
         self, work: Work, pool: Pool, encoder: Encoder, progress: bool
@@ -100,7 +103,10 @@ class Embedding:
     def _reuse(self, sources: np.ndarray, raw: np.ndarray, pooled: list[np.ndarray]) -> np.ndarray:
         """Copy what the index's mining has from the same embedder and the same pixels, and return those items."""
         record = read_record(self._index.generation)
-        if record is None or record.embedder != self.identity:
+        if record is None or record.embedder is None:
+            return np.empty(0, int)
+        if record.embedder != self.identity:  # Exactly, since a few more steps of training may look like rounding.
+            _log.info("The embedder or its results differ from the last mining's, so that one's are not kept.")
             return np.empty(0, int)
         try:
             mined = Mined(self._index, datasets=[])

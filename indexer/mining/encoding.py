@@ -10,11 +10,11 @@ import numpy as np
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.media.frame_store import FrameStore
 from indexer.mining.crops import Cut, CutJob, cut_frames
-from indexer.mining.embedders import Embedder
+from indexer.mining.embedders import Embedder, crop_shape
+from indexer.mining.probing import agree, probe
+from indexer.pool import HeavyFunction
 
 CROPS_AT_ONCE = 64
-
-_DRIFT = 0.02  # Of an embedding's length. Other hardware rounds differently, and other weights differ by far more.
 
 
 class Encoded(NamedTuple):
@@ -27,20 +27,15 @@ class Encoded(NamedTuple):
     features: np.ndarray | None = None
 
 
-def probe(embedder: Embedder) -> np.ndarray:
-    """Return one crop of noise, always the same, whose embedding tells embedders apart."""
-    return np.random.default_rng(0).integers(0, 256, (1, embedder.crop_size, embedder.crop_size, 3), np.uint8)
-
-
 def encode(frames: FrameStore, embedder: Embedder, batches: Iterable[list[CutJob]], threads: int) -> Iterator[Encoded]:
     """Yield the embeddings of each batch. Later batches are decoded while the embedder runs."""
     batches, ahead = tee(batches)
-    cuts = cut_frames(frames, chain.from_iterable(ahead), embedder.crop_size, threads)
+    cuts = cut_frames(frames, chain.from_iterable(ahead), crop_shape(embedder), threads)
     for batch in batches:
         yield _encoded(embedder, list(islice(cuts, len(batch))))
 
 
-class RemoteEncoder:
+class RemoteEncoder(HeavyFunction):
     """A picklable function that encodes one batch. It is sent without its embedder, and loads that on first use."""
 
     def __init__(self, frames: FrameStore, load: Callable[[], Embedder], probed: np.ndarray) -> None:
@@ -53,8 +48,7 @@ class RemoteEncoder:
     @cached_property
     def _embedder(self) -> Embedder:
         embedder = self._load()
-        found, wanted = embedder.embed(probe(embedder)), self._probed
-        if found.shape != wanted.shape or np.linalg.norm(found - wanted) > _DRIFT * np.linalg.norm(wanted):
+        if not agree([embedder.embed(probe(crop_shape(embedder)))], [self._probed]):
             raise FramedexError(f"{embedder.name} embeds differently on a Ray worker. Give all the same weights.")
         return embedder
 

@@ -14,6 +14,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from indexer.errors import FramedexError
 from indexer.mining.appearance import FEATURE_GRID
+from indexer.mining.precision import without_autocast
 from indexer.mining.search import check_device
 
 DEFAULT_CROP_SIZE = 224
@@ -22,7 +23,7 @@ _CPU_BATCH, _GPU_BATCH = 16, 128
 
 
 class Network(ABC):
-    """Batches crops for a subclass, whose two methods take float32 (n, 3, S, S) from 0 to 1, on the device."""
+    """Batches crops for a subclass, whose two methods take float32 (n, 3, h, w) from 0 to 1, on the device."""
 
     def __init__(self, name: str, device: str) -> None:
         check_device(device)
@@ -48,7 +49,8 @@ class Network(ABC):
         results = []
         for start in range(0, len(crops), size):
             pixels = torch.from_numpy(crops[start : start + size].copy()).to(self.device)
-            results.append(run(pixels.permute(0, 3, 1, 2).contiguous().float() / 255).cpu().numpy())
+            with without_autocast(self.device):
+                results.append(run(pixels.permute(0, 3, 1, 2).contiguous().float() / 255).cpu().numpy())
         result = np.concatenate(results)
         if not np.isfinite(result).all():
             raise FramedexError(f"The embedder {self.name} returned NaN or infinity. Check its weights and precision.")

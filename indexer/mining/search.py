@@ -82,7 +82,10 @@ class DeviceGroup(Group):
         self._keys, self._tracks = (torch.as_tensor(each, device=device) for each in (self.keys, self.tracks))
 
     def _search(self, queries: np.ndarray, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scores = self._keys.new_tensor(queries) @ self._keys.T
+        from indexer.mining.precision import exact_products
+
+        with exact_products(self._keys.device):
+            scores = self._keys.new_tensor(queries) @ self._keys.T
         best = scores[:, : len(self.tracks)]
         layers = self._tracks.new_zeros(best.shape)
         for layer, (start, size) in enumerate(self.layers[1:], 1):

@@ -1,10 +1,11 @@
 """An unfinished mining, kept inside the index so that an interruption loses little."""
 
 import json
+import logging
 import math
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,21 @@ from rich.filesize import decimal
 
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.mining.probing import agree
 from indexer.mining.publishing import work_folder
 
 _SAVE_EVERY_S = 30
 
+_log = logging.getLogger("framedex")
+
 
 class Work:
-    """Arrays on disk, and how many steps of each stage they hold. Work under another `identity` is discarded."""
+    """Arrays on disk, and how many steps of each stage they hold.
 
-    def __init__(self, folder: Path, identity: str) -> None:
+    Saved work is kept if it has this `identity`, and its embedder gave these `answers` to the probe up to rounding.
+    """
+
+    def __init__(self, folder: Path, identity: str, answers: Sequence[np.ndarray]) -> None:
         self._folder, self._identity, self._state = folder, identity, folder / "state.json"
         self._arrays: list[np.memmap] = []
         self._saved_at = time.monotonic()
@@ -33,8 +40,14 @@ class Work:
             state = json.loads(self._state.read_bytes())
         except (FileNotFoundError, ValueError):  # A power cut can leave it empty, and the work is then done again.
             state = {}
-        self.done: dict[str, int] = state["done"] if state.get("identity") == identity else {}
+        self.done: dict[str, int] = state.get("done", {})
+        # Resumed work keeps its first answers, so that small differences cannot add up.
+        self._answers = [np.array(answer, np.float32) for answer in state.get("answers", [])]
+        if self.done and (state.get("identity") != identity or not agree(answers, self._answers)):
+            _log.warning("Starting afresh: the interrupted mining had another embedder, other items or other options.")
+            self.done = {}
         if not self.done:
+            self._answers = list(answers)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
 
@@ -75,13 +88,14 @@ class Work:
         for array in self._arrays:
             array.flush()
         draft = self._state.with_suffix(".draft")
-        draft.write_text(json.dumps({"identity": self._identity, "done": self.done}))
+        answers = [answer.tolist() for answer in self._answers]
+        draft.write_text(json.dumps({"identity": self._identity, "answers": answers, "done": self.done}))
         draft.replace(self._state)
         self._saved_at = time.monotonic()
 
 
 @contextmanager
-def resumable(index: Index, identity: str) -> Iterator[Work]:
+def resumable(index: Index, identity: str, answers: Sequence[np.ndarray] = ()) -> Iterator[Work]:
     """Open the work folder, with any work done so far.
 
     It is kept if the block fails, and deleted if it succeeds. One mining runs at a time.
@@ -89,7 +103,7 @@ def resumable(index: Index, identity: str) -> Iterator[Work]:
     folder = work_folder(index)
     try:
         with FileLock(folder.with_suffix(".lock"), timeout=0):
-            work = Work(folder, identity)
+            work = Work(folder, identity, answers)
             try:
                 yield work
             except BaseException:

@@ -120,7 +120,7 @@ def test_a_wrong_choice_is_named(spec, device, message):
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(FramedexError, match=r"framedex\[huggingface\]"):
+    with pytest.raises(FramedexError, match="pip install transformers"):
         load_embedder(str(tmp_path))
 
 
