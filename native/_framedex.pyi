@@ -11,6 +11,9 @@ from loader.place.windows import Windows
 def effort() -> tuple[float, float, int, int]:
     """This thread's seconds of reading, seconds of decoding, bytes read and files opened, so far."""
 
+def jpeg_damage(file: bytes, /) -> str | None:
+    """Why a JPEG of any kind has lost pixels, or None. The file must hold every Huffman table that it uses."""
+
 def seek_table(file: bytes, most_bytes: int, /) -> tuple[bytes, int]:
     """A sound baseline JPEG's seek table and the length of its header. For any other file, no bytes and 0."""
 

@@ -63,6 +63,8 @@ class Libraries {
     void grey_to_rgb(const Pixels& grey, const Pixels& out) const { convert_(array(grey), grey_to_rgb_, array(out)); }
 
   private:
+    static constexpr int longest_warped = 32766;  // OpenCV 4 counts a source's pixels in 16 bits.
+
     static py::array array(const Pixels& pixels) {
         const py::ssize_t channels = pixels.channels;
         return py::array_t<std::uint8_t>({pixels.height, pixels.width, pixels.channels},
@@ -72,11 +74,33 @@ class Libraries {
 
     void warp(const py::array& source, const Affine& to_output, const Pixels& out, const py::object& interpolation,
               const py::object& edge) const {
+        if (std::max(source.shape(0), source.shape(1)) > longest_warped) {
+            return warp_in_parts(source, to_output, out, interpolation, edge);
+        }
         // OpenCV puts whole numbers at the centres of pixels.
         const auto [a, b, c, d, e, f] = to_output;
         const double matrix[] = {a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2};
         warp_(source, py::array_t<double>({2, 3}, matrix, py::none()), py::make_tuple(out.width, out.height),
               array(out), interpolation, edge);
+    }
+
+    // Warp from the part of the source that `out` shows, and halve `out` for as long as that part is too large.
+    void warp_in_parts(const py::array& source, const Affine& to_output, const Pixels& out,
+                       const py::object& interpolation, const py::object& edge) const {
+        const auto [x1, y1, x2, y2] = to_output.inverse().moved({0.5, 0.5, out.width - 0.5, out.height - 0.5});
+        const int height = int(source.shape(0)), width = int(source.shape(1));
+        const int left = limited(x1 - 2, 0, width - 1), right = limited(x2 + 3, left + 1, width);
+        const int top = limited(y1 - 2, 0, height - 1), bottom = limited(y2 + 3, top + 1, height);
+        if (std::max(right - left, bottom - top) <= longest_warped) {
+            const py::array part = source[py::make_tuple(py::slice(top, bottom, 1), py::slice(left, right, 1))];
+            return warp(part, Affine::shift(left, top).then(to_output), out, interpolation, edge);
+        }
+        const int x = out.width >= out.height ? out.width / 2 : 0, y = x ? 0 : out.height / 2;
+        for (const Region& half :
+             {Region{0, 0, x ? x : out.width, y ? y : out.height}, {x, y, out.width, out.height}}) {
+            const Affine to_half = to_output.then(Affine::shift(-half.left, -half.top));
+            warp_in_parts(source, to_half, out.part(half), interpolation, edge);
+        }
     }
 
     const py::object decode_jpeg_ = py::module_::import("simplejpeg").attr("decode_jpeg");

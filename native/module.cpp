@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "colour.hpp"
+#include "jpeg/damage.hpp"
 #include "maps.hpp"
 #include "painter.hpp"
 #include "png.hpp"
@@ -54,6 +55,11 @@ py::tuple seek_table(const py::bytes& data, std::size_t most_bytes) {
     const auto header = jpeg::Header::of(file);
     const std::string table = header ? jpeg::SeekTable::make(*header, file, most_bytes, checksum) : "";
     return py::make_tuple(py::bytes(table), table.empty() ? 0 : header->length);
+}
+
+const char* jpeg_damage(const py::bytes& data) {
+    const auto file = static_cast<std::string_view>(data);
+    return without_gil([&] { return jpeg::DamageFinder::find(file); });
 }
 
 Files files(const std::vector<std::string>& paths, const Integers& numbers) {
@@ -134,6 +140,7 @@ void define_paint_map(py::module_& module) {
 PYBIND11_MODULE(_framedex, module) {
     module.def("png_image_data", &png_image_data);
     module.def("png_values", &png_values);
+    module.def("jpeg_damage", &jpeg_damage);
     module.def("seek_table", &seek_table);
     module.def("effort",
                [] { return std::tuple(effort.reading_s, effort.decoding_s, effort.bytes_read, effort.files_opened); });

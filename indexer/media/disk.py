@@ -2,12 +2,14 @@
 
 import errno
 import os
+import re
 import stat
 import struct
 import time
 import zipfile
 import zlib
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from indexer import limits
@@ -19,6 +21,9 @@ _MISSING = (errno.ENOENT, errno.ENOTDIR)
 LASTING_ERRORS = (*_MISSING, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG)
 _ZIP_HEADER = struct.Struct("<4s2xHH4xII4xHH")
 _ZIP_SIZES_FOLLOW_DATA = 8
+_DESCRIPTOR_MARK = re.compile(rb"PK\x07\x08")
+_DESCRIPTOR_LENGTHS = (12, 20)  # without the mark, in a plain zip and in Zip64
+_DESCRIPTOR_START = struct.Struct("<II")  # The packed length has its low bytes first, so this fits both.
 
 
 def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> bytes:
@@ -111,7 +116,9 @@ def _unzip(record: bytes, member: str, head: int | None) -> bytes:
     name = record[_ZIP_HEADER.size : name_end]
     if magic != b"PK\x03\x04" or member not in (name.decode(errors="replace"), name.decode("cp437")):
         raise ValueError("the zip has changed since it was indexed")
-    data, states_sizes = record[name_end + extra_length :], not flags & _ZIP_SIZES_FOLLOW_DATA
+    data = record[name_end + extra_length :]
+    if flags & _ZIP_SIZES_FOLLOW_DATA:
+        checksum, packed_length = (0, len(data)) if head else _descriptor(data)
     if method == zipfile.ZIP_DEFLATED:
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         data = inflater.decompress(data, head or limits.BYTES_PER_IMAGE)
@@ -119,8 +126,22 @@ def _unzip(record: bytes, member: str, head: int | None) -> bytes:
             raise ValueError(f"the member is cut off, or unpacks past {limits.BYTES_PER_IMAGE:,} bytes")
     elif method != zipfile.ZIP_STORED:
         raise ValueError("the member is neither stored nor deflated, so the zip must be extracted")
-    elif states_sizes:
+    else:
         data = data[:packed_length]
-    if not head and states_sizes and zlib.crc32(data) != checksum:
+    if not head and zlib.crc32(data) != checksum:
         raise ValueError("the member fails its checksum")
     return data
+
+
+def _descriptor(data: bytes) -> tuple[int, int]:
+    """Return the checksum and the packed length that a zip written as a stream puts after a member's `data`.
+
+    The descriptor is the one whose length says where it stands. It may lack its mark, and then ends the record.
+    """
+    unmarked = ((len(data) - length,) * 2 for length in _DESCRIPTOR_LENGTHS)
+    for end, start in chain((mark.span() for mark in _DESCRIPTOR_MARK.finditer(data)), unmarked):
+        if 0 <= start <= len(data) - _DESCRIPTOR_START.size:
+            checksum, packed_length = _DESCRIPTOR_START.unpack_from(data, start)
+            if packed_length == end:
+                return checksum, packed_length
+    raise ValueError("the member's checksum and length are missing or damaged")

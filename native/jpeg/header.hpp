@@ -36,6 +36,21 @@ constexpr int most_components = 3, longest_code = 16;
 inline int byte_at(std::string_view bytes, std::size_t at) { return static_cast<std::uint8_t>(bytes[at]); }
 inline int pair_at(std::string_view bytes, std::size_t at) { return byte_at(bytes, at) << 8 | byte_at(bytes, at + 1); }
 
+// Huffman tables, four for DC and four for AC. Each has the counts by length, and then the symbols.
+using Tables = std::array<std::string_view, 8>;
+
+inline bool read_tables(std::string_view body, Tables& tables) {
+    while (body.size() > longest_code) {
+        std::size_t size = longest_code;
+        for (int length = 1; length <= longest_code; ++length) size += byte_at(body, length);
+        const int is_ac = byte_at(body, 0) >> 4, number = byte_at(body, 0) & 15;
+        if (is_ac > 1 || number > 3 || size > longest_code + 256 || size >= body.size()) return false;
+        tables[4 * is_ac + number] = body.substr(1, size);
+        body.remove_prefix(1 + size);
+    }
+    return body.empty();
+}
+
 struct Component {
     int id, blocks;          // `blocks` of 8 by 8 samples in each MCU
     int dc_table, ac_table;  // as positions in `Header::tables`
@@ -48,9 +63,9 @@ struct Header {
     bool has_exif = false;
     std::size_t length = 0;  // The scan's coded data begins here.
     std::vector<Component> components;
-    std::array<std::string_view, 8> tables;  // four for DC and four for AC: the counts by length, then the symbols
-    std::string_view frame, scan;            // whole segments, with their markers
-    std::vector<std::string_view> needed;    // the other segments that decoding needs
+    Tables tables;
+    std::string_view frame, scan;          // whole segments, with their markers
+    std::vector<std::string_view> needed;  // the other segments that decoding needs
 
     int columns() const { return divided_up(width, mcu_width); }
     int rows() const { return divided_up(height, mcu_height); }
@@ -82,7 +97,7 @@ struct Header {
                 scan = segment;
                 return read_scan(body);
             case huffman_tables:
-                return read_tables(body);
+                return read_tables(body, tables);
             case restart_interval:
                 if (body.size() == 2) mcus_per_restart = pair_at(body, 0);
                 return body.size() == 2;
@@ -114,18 +129,6 @@ struct Header {
             mcu_height = std::max(mcu_height, 8 * down);
         }
         return byte_at(body, 0) == 8 && std::min(width, height) > 0 && std::max(width, height) <= longest_side;
-    }
-
-    bool read_tables(std::string_view body) {
-        while (body.size() > longest_code) {
-            std::size_t size = longest_code;
-            for (int length = 1; length <= longest_code; ++length) size += byte_at(body, length);
-            const int is_ac = byte_at(body, 0) >> 4, number = byte_at(body, 0) & 15;
-            if (is_ac > 1 || number > 3 || size > longest_code + 256 || size >= body.size()) return false;
-            tables[4 * is_ac + number] = body.substr(1, size);
-            body.remove_prefix(1 + size);
-        }
-        return body.empty();
     }
 
     bool read_scan(std::string_view body) {

@@ -26,6 +26,42 @@ bool for_each_code(std::string_view table, Visit&& visit) {
     return true;
 }
 
+// `length` is 0 if the bits are no code.
+struct Code {
+    std::uint8_t length, symbol;
+};
+
+// One table. Its methods take bits with the first as the highest.
+struct Codes {
+    static constexpr int lookahead = 11;
+
+    std::string table;
+    std::array<Code, 1 << lookahead> short_codes;
+
+    bool assign(std::string_view given) {
+        table = given;
+        short_codes.fill({});
+        return for_each_code(table, [&](int symbol, int code, int length) {
+            if (length > lookahead) return;
+            const Code found{std::uint8_t(length), std::uint8_t(symbol)};
+            std::fill_n(&short_codes[code << (lookahead - length)], 1 << (lookahead - length), found);
+        });
+    }
+
+    Code short_code(std::uint64_t bits) const { return short_codes[bits >> (64 - lookahead)]; }
+
+    Code code(std::uint64_t bits) const {
+        if (const Code found = short_code(bits); found.length) return found;
+        for (int length = 1, first = 0, at = longest_code; length <= longest_code; ++length) {
+            const int count = byte_at(table, length - 1), rank = int(bits >> (64 - length)) - first;
+            if (rank < count) return {std::uint8_t(length), std::uint8_t(byte_at(table, at + rank))};
+            at += count;
+            first = 2 * (first + count);
+        }
+        return {};
+    }
+};
+
 constexpr int block_coefficients = 64;
 
 // One or more codes with their values, as far as a walk cares about them.
@@ -38,17 +74,12 @@ struct Leap {
 // A component's two tables. Its methods take bits with the first as the highest.
 class Decoder {
   public:
-    static constexpr int lookahead = 11;
+    static constexpr int lookahead = Codes::lookahead;
     using Leaps = std::array<Leap, 1 << lookahead>;
 
     // By the next bits, all the codes that end within them: at the start of a block, and further on in it.
     // Where none does, the leap has more coefficients than a block.
     Leaps first, further;
-
-    // `length` is 0 if the bits are no code.
-    struct Code {
-        std::uint8_t length, symbol;
-    };
 
     bool has(std::string_view dc, std::string_view ac) const { return dc == dc_.table && ac == ac_.table; }
 
@@ -86,34 +117,6 @@ class Decoder {
 
   private:
     static constexpr Leap too_long{0, 255, 255, 0};
-
-    struct Codes {
-        std::string table;
-        std::array<Code, 1 << lookahead> short_codes;
-
-        bool assign(std::string_view given) {
-            table = given;
-            short_codes.fill({});
-            return for_each_code(table, [&](int symbol, int code, int length) {
-                if (length > lookahead) return;
-                const Code found{std::uint8_t(length), std::uint8_t(symbol)};
-                std::fill_n(&short_codes[code << (lookahead - length)], 1 << (lookahead - length), found);
-            });
-        }
-
-        Code short_code(std::uint64_t bits) const { return short_codes[bits >> (64 - lookahead)]; }
-
-        Code code(std::uint64_t bits) const {
-            if (const Code found = short_code(bits); found.length) return found;
-            for (int length = 1, first = 0, at = longest_code; length <= longest_code; ++length) {
-                const int count = byte_at(table, length - 1), rank = int(bits >> (64 - length)) - first;
-                if (rank < count) return {std::uint8_t(length), std::uint8_t(byte_at(table, at + rank))};
-                at += count;
-                first = 2 * (first + count);
-            }
-            return {};
-        }
-    };
 
     Leap extended(Leap leap, std::uint64_t bits) const {
         while (leap.bits < lookahead && leap.advance < block_coefficients) {

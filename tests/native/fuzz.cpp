@@ -6,6 +6,7 @@
 #include <random>
 #include <sstream>
 
+#include "../../native/jpeg/damage.hpp"
 #include "../../native/jpeg/seek_table.hpp"
 
 using namespace framedex;
@@ -76,7 +77,9 @@ void try_file(std::string_view file) {
     const auto excerpt = header ? cut(*header, file, any_mcus(*header), out) : std::nullopt;
     cuts += count_if_sound(excerpt);
     refusals += !excerpt;
+    const char* const damage = DamageFinder::find(file);
     if (!excerpt) return;
+    if (damage) std::abort();  // Two walks that were written apart must agree.
     const auto own = Header::of(out);
     if (!Walker::over(*own, unstuffed(std::string_view(out).substr(own->length)))->ends_with_the_data()) std::abort();
     table_of(*header, file);
@@ -109,7 +112,9 @@ int main(int count, char** arguments) {
         const std::string& file = files[below(files.size())];
         const Exactly changed(mutated(file));
         try_file(changed);
-        try_table(below(2) ? changed : std::string_view(file), Exactly(mutated(table_of(*Header::of(file), file))));
+        if (const auto header = Header::of(file)) {
+            try_table(below(2) ? changed : std::string_view(file), Exactly(mutated(table_of(*header, file))));
+        }
     }
     std::printf("%ld %ld %ld\n", cuts, cuts_with_tables, refusals);
 }
