@@ -157,7 +157,7 @@ def test_tf32_changes_no_neighbour_and_stays_allowed(index, default_precision_af
     # Each track lies far from the others, so that its items are almost equally near.
     rows = random_rows(index)
     centres = 100 * np.random.default_rng(1).standard_normal((3, 128)).repeat(24, axis=0)
-    rows = rows.with_columns(embedding=pl.Series(rows["embedding"].to_numpy() / 4 + centres))
+    rows = rows.with_columns(embedding=pl.Series(rows["embedding"].to_numpy() / 400 + centres))
     exact = neighbours(indexer.mine(index, embeddings=rows, device="cpu:0"))
     setattr(owner, setting, on)
     with EmulatedTF32() as gpu:
