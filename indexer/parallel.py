@@ -1,6 +1,8 @@
 """Running work items on every core or on a cluster, in order and in bounded memory."""
 
+import os
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +18,7 @@ from indexer.pool import Item, Pool, Result
 
 # Starting processes takes about this long, so work that ends sooner never starts any.
 _INLINE_S = 0.5
+_PARENT_CHECKED_EVERY_S = 0.25
 
 
 @contextmanager
@@ -47,7 +50,7 @@ def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], work
 
 def _map_in_processes(function: Callable[[Item], Result], items: Iterator[Item], workers: int) -> Iterator[Result]:
     # loky neither forks, which deadlocks Polars, nor runs the user's script again, as spawning does.
-    pool = loky.ProcessPoolExecutor(workers, timeout=30)
+    pool = loky.ProcessPoolExecutor(workers, timeout=30, initializer=_end_with_parent, initargs=(os.getpid(),))
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -59,6 +62,17 @@ def _map_in_processes(function: Callable[[Item], Result], items: Iterator[Item],
             yield pending.popleft().result()
     finally:
         pool.shutdown(kill_workers=bool(pending))
+
+
+def _end_with_parent(parent: int) -> None:
+    """Make this worker end if its parent is killed. The resource trackers then end too, since nothing holds them."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_CHECKED_EVERY_S)
+        os._exit(1)
+
+    threading.Thread(target=watch, name="parent watch", daemon=True).start()
 
 
 @contextmanager
