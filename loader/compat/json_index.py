@@ -55,7 +55,7 @@ class FrameFields(dict[str, Any]):
                 batch[key] = {name: torch.cat([each[name] for each in values]) for name in values[0]}
             elif key == "sequence_point_cloud":
                 batch[key] = {name: [each[name][0] for each in values] for name in values[0]}
-                batch["sequence_point_cloud_idx"] = torch.arange(len(items))
+                batch["sequence_point_cloud_idx"] = torch.arange(len(items), device="cpu")
             else:
                 batch[key] = values if isinstance(values[0], str | None) else default_collate(values)
         return batch

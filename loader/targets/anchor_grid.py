@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from loader.targets.constants import constant
+from loader.targets.constants import constant, exact_device
 
 
 class Level(NamedTuple):
@@ -79,7 +79,9 @@ class AnchorGrid:
 
     def boxes(self, index: Tensor, *, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return the anchors (..., 4), as x0, y0, x1, y1 in pixels, of flat indices in [0, num_anchors)."""
-        tables = _tables(self, index.device)
+        if (device := exact_device(index.device)) != index.device:
+            return self.boxes(index.to(device), dtype=dtype).to(index.device)
+        tables = _tables(self, device)
         level = torch.bucketize(index.contiguous(), tables.stops, right=True)
         stride, cells, per_cell, start, first_shape = tables.levels[level].unbind(-1)
         cell, anchor = (index - start) // per_cell, (index - start) % per_cell

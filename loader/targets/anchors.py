@@ -12,7 +12,7 @@ from torch import Tensor
 from loader.targets.anchor_draws import as_int64, distinct_ranks, hashed
 from loader.targets.anchor_grid import AnchorGrid
 from loader.targets.anchor_runs import TIE_TOLERANCE, AnchorSets, label_anchors
-from loader.targets.constants import constant
+from loader.targets.constants import constant, exact_device
 
 Allocator = Callable[[tuple[int, ...], torch.dtype], Tensor]
 
@@ -124,7 +124,8 @@ def anchor_targets(
     """
     grid = AnchorGrid.named(anchors)
     _check_options(crowd_overlap, per_image, foreground_iou, background_iou, foreground_share)
-    objects, crowds = _objects_and_crowds(boxes, is_crowd)
+    device = boxes.device if isinstance(boxes, Tensor) else torch.device("cpu")
+    objects, crowds = _objects_and_crowds(torch.as_tensor(boxes, device=exact_device(device)), is_crowd)
     sizes = _shaped("sizes", sizes, (len(objects), 2), objects.device).double()
     key = _image_keys(seed, objects)
     sets = label_anchors(
@@ -145,7 +146,9 @@ def anchor_targets(
         match = partial(_matched_boxes, grid, objects)
         matched = torch.cat([match(part) for part in index[:, :foreground_slots].split(_ANCHORS_PER_MATCH, 1)], 1)
         matched = torch.nn.functional.pad(matched, (0, 0, 0, slots - foreground_slots))
-    return AnchorTargets(index, labels, matched.masked_fill(labels[..., None] != 1, 0), grid)
+    made = index, labels, matched.masked_fill(labels[..., None] != 1, 0)
+    index, labels, matched = made if index.device == device else (each.to(device) for each in made)
+    return AnchorTargets(index, labels, matched, grid)
 
 
 def _check_options(
@@ -176,7 +179,7 @@ def _shaped(name: str, values: Tensor, shape: tuple[int, ...], device: torch.dev
 
 def _objects_and_crowds(boxes: Tensor, is_crowd: Tensor | None) -> tuple[Tensor, Tensor | None]:
     """Return float64 copies of `boxes`, each with zeros for padding and for boxes of the other kind."""
-    boxes = torch.as_tensor(boxes).detach().double()
+    boxes = boxes.detach().double()
     if boxes.ndim != 3 or boxes.shape[2] != 4:
         raise ValueError(f"boxes must have shape (B, N, 4), got {tuple(boxes.shape)}")
     sides = (boxes[..., 2:] - boxes[..., :2]).nan_to_num_(0, 0, 0)

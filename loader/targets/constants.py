@@ -6,6 +6,13 @@ from typing import Any
 
 import torch
 
+_WITHOUT_FLOAT64 = ("mps",)
+
+
+def exact_device(device: torch.device) -> torch.device:
+    """Return where to compute in float64 for a device: on it, or on the CPU if it lacks that type."""
+    return torch.device("cpu") if device.type in _WITHOUT_FLOAT64 else device
+
 
 @lru_cache(maxsize=512)
 def constant(values: Sequence[Any], device: torch.device, dtype: torch.dtype = torch.int64) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """The steps that run on a batch once it is on the device. Each returns the tensors that it adds or replaces."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # The steps must run without the native module.
 Normalization = bool | tuple[Sequence[float], Sequence[float]]
 
 _AS_NUMPY = {torch.float32: np.float32, torch.int8: np.int8}
+_CONTAINERS = (list, tuple, dict)
 
 
 class DeviceBatch(dict[str, Any]):
@@ -53,11 +55,16 @@ class DeviceBatch(dict[str, Any]):
         return hashed(keys, torch.arange(math.prod(shape), device=keys.device)).view(len(keys), *shape)
 
     def _moved(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(self._moved, value))
-        # Only CUDA is known to have finished reading ordinary host memory when a non-blocking copy returns.
-        is_tensor = isinstance(value, torch.Tensor)
-        return value.to(self._device, non_blocking=self._device.type == "cuda") if is_tensor else value
+        if isinstance(value, torch.Tensor):
+            # Only CUDA is known to have finished reading ordinary host memory when a non-blocking copy returns.
+            return value.to(self._device, non_blocking=self._device.type == "cuda")
+        if not isinstance(value, _CONTAINERS):
+            return value
+        if isinstance(value, dict):
+            moved = copy.copy(value)
+            moved.update({key: self._moved(item) for key, item in value.items()})
+            return moved
+        return getattr(value, "_make", type(value))(map(self._moved, value))  # A named tuple has `_make`.
 
 
 @dataclass(frozen=True)
@@ -127,7 +134,9 @@ class Normalize:
 @lru_cache(maxsize=256)
 def _row_constants(step: Normalize, width: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """Return a scale and an offset (3, 1, width). Whole rows vectorise, where an axis of three channels would not."""
-    mean, std = (torch.tensor([[values] * width], dtype=torch.float32) for values in (step.mean, step.std))
+    mean, std = (
+        torch.tensor([[values] * width], dtype=torch.float32, device="cpu") for values in (step.mean, step.std)
+    )
     return (1 / (255 * std)).to(device).movedim(-1, -3), (-mean / std).to(device).movedim(-1, -3)
 
 
@@ -149,7 +158,8 @@ class Anchors:
     def grid(self) -> AnchorGrid:
         grid = AnchorGrid.named(self.anchors)
         grid = grid if self.max_size is None else replace(grid, max_size=self.max_size)
-        self._targets(grid, torch.zeros(1, 1, 4), torch.ones(1, 2), 0)  # Wrong options fail here, not in a worker.
+        boxes, sizes = torch.zeros(1, 1, 4, device="cpu"), torch.ones(1, 2, device="cpu")
+        self._targets(grid, boxes, sizes, 0)  # Wrong options fail here, not in a worker.
         return grid
 
     def __call__(self, batch: DeviceBatch) -> Batch:

@@ -139,6 +139,8 @@ class Card:
             self.started.add(stream.device.index)
             if name in ("device", "is_cuda", "is_cpu"):
                 return {"device": stream.device, "is_cuda": True, "is_cpu": False}[name]
+            if name in ("to", "as_tensor") and named and named.type == "cpu":
+                name, function = "cpu", torch.Tensor.cpu
             if name in ("cpu", "tolist", "item", "__bool__"):
                 self._read(inputs, stream)
                 self.wait_for(stream.reached, spins=True)
