@@ -1,5 +1,6 @@
 """Checks on arguments, so that a mistake fails where it is made and not hours later in a worker."""
 
+import contextlib
 import inspect
 import math
 import warnings
@@ -84,6 +85,6 @@ def as_names(names: Names) -> tuple[str, ...]:
 
 def warn(message: str) -> None:
     """Warn at the user's line, however deep in the package this is."""
-    package = Path(__file__).parent
-    inside = takewhile(lambda frame: Path(frame.filename).is_relative_to(package), inspect.stack(0))
+    ours = Path(__file__).parent, contextlib.__file__  # Some methods are wrapped in a context manager.
+    inside = takewhile(lambda frame: any(map(Path(frame.filename).is_relative_to, ours)), inspect.stack(0))
     warnings.warn(message, stacklevel=len(list(inside)) + 1)

@@ -16,6 +16,8 @@ Kind = Literal["images", "boxes", "masks", "values"]
 
 ROLES = ("reference", "target")
 
+_AS_INTEGERS = {torch.bfloat16: torch.int16, torch.float8_e4m3fn: torch.int8, torch.float8_e5m2: torch.int8}
+
 _OF_EACH_ROLE: dict[str, Kind] = {"images": "images", "boxes": "boxes", "masks": "masks"}
 _OF_EACH_ROLE |= {"padding": "values", "sizes": "values", "maps": "values"}
 STANDARD_KINDS = {f"{role}_{name}": kind for role in ROLES for name, kind in _OF_EACH_ROLE.items()}
@@ -54,7 +56,7 @@ def sample_at(batch: Batch, position: int) -> dict[str, Any]:
 
 
 def join(samples: Sequence[Mapping[str, Any]], memory: Memory) -> Batch:
-    """Join samples into a batch of NumPy arrays, padding with zeros. What is no array or number goes into lists."""
+    """Join samples into a batch of arrays, padding with zeros. What is no array or number goes into lists."""
     for sample in samples:
         if sample.keys() != samples[0].keys():
             odd = ", ".join(sorted(sample.keys() ^ samples[0].keys()))
@@ -62,8 +64,16 @@ def join(samples: Sequence[Mapping[str, Any]], memory: Memory) -> Batch:
     return {key: _joined(key, [sample[key] for sample in samples], memory) for key in samples[0]}
 
 
-def _joined(key: str, values: list[Any], memory: Memory) -> np.ndarray | list[Any]:
-    values = [value.numpy() if isinstance(value, torch.Tensor) else value for value in values]
+def _joined(key: str, values: list[Any], memory: Memory) -> np.ndarray | torch.Tensor | list[Any]:
+    try:
+        values = [value.numpy(force=True) if isinstance(value, torch.Tensor) else value for value in values]
+    except TypeError as error:  # NumPy lacks types such as bfloat16, so those are joined as integers of their size.
+        dtypes = {getattr(value, "dtype", None) for value in values}
+        if len(dtypes) > 1 or not (as_integers := _AS_INTEGERS.get(dtype := values[0].dtype)):
+            raise TypeError(f"{key} cannot be joined into a batch: {error}") from None
+        return torch.as_tensor(_joined(key, [value.view(as_integers) for value in values], memory), device="cpu").view(
+            dtype
+        )
     if isinstance(values[0], int | float | np.number | np.bool_):
         return np.array(values, np.float32 if float in map(type, values) else None)
     if not isinstance(values[0], np.ndarray):

@@ -10,9 +10,10 @@ import torch
 import torch.distributed
 from PIL import Image
 
-from indexer import FramedexError, Index
+from indexer import Index
 from indexer.cores import cores_per_rank
-from loader.arguments import Names, check_whole, warn
+from indexer.forks import require_working_polars
+from loader.arguments import Names, check_whole
 from loader.batches import Batch
 from loader.choose.selection import Choice, Datasets, Exclude, Split
 from loader.previews.batches import Receipts, batch_sheet
@@ -20,9 +21,11 @@ from loader.recipe import Recipe
 from loader.running.counters import Counters
 from loader.running.epochs import Steps
 from loader.running.executor import Executor, OnError
-from loader.running.migration import from_version_1
+from loader.running.migration import check_state
+from loader.running.skipping import BatchSampler, Dataset
 from loader.running.stages import Stages
-from loader.running.state import STATE_VERSION, Settings, check_unchanged
+from loader.running.state import Settings
+from loader.running.threads import before_exit, each_before_exit
 from loader.running.watching import LabelWatch
 
 _MOST_DEFAULT_WORKERS = 8
@@ -43,7 +46,8 @@ class Loader:
         split: A name, a list of names or "all", or a dict with one of those per dataset. Training defaults to
             all that is not held out, and evaluation to val, or else test, or else all.
         keep_overlap: Train even on footage that another dataset or list of the index holds out.
-        exclude: Sequences to leave out: names, a file with one per line, or a dict with one of those per dataset.
+        exclude: Sequences to leave out: names, a file with one per line, a Polars frame with `sequence` and
+            optionally `dataset`, or a dict with one of those per dataset.
         where: Keeps the boxes for which it is true. It sees the columns of `boxes`, `frames`, `tracks` and
             `sequences`. A name that several have is the first one's.
         columns: Any of those columns to add to each batch, as `<role>_<column>`: a (B, n) tensor, or B lists of text.
@@ -53,8 +57,10 @@ class Loader:
         rank, world_size: They default to those of `torch.distributed` when iteration starts.
     """
 
-    batch_sampler = None  # Lightning reads this from any validation loader that has a `sampler`.
+    # `running/skipping.py` says how accelerate uses these, with `dataset` and `batch_sampler`.
+    collate_fn, prefetch_factor = staticmethod(lambda batch: batch), None
 
+    @before_exit()
     def __init__(
         self,
         index: Index,
@@ -88,6 +94,12 @@ class Loader:
         self._labels, self._receipts = LabelWatch(index, self._stages.catalog.datasets), Receipts()
         self._cursor = self._executor.cursor
         self.sampler: Any = self._cursor  # Trainers call `set_epoch` on it.
+        self.dataset: Any = Dataset(self._stages.samples)
+
+    @property
+    def batch_sampler(self) -> Any:
+        """What lets `accelerate.skip_first_batches` start an epoch at a later batch."""
+        return BatchSampler(len(self), self._loop_from)
 
     @property
     def epoch(self) -> int:
@@ -120,16 +132,17 @@ class Loader:
                 f"{self._ranks()[1]}; raise samples or lower batch_size"
             )
         self._labels.check(wait=False)
-        with closing(self._executor.run(self._steps, self._labels.check)) as batches:
+        with closing(each_before_exit(self._executor.run(self._steps, self._labels.check))) as batches:
             yield from map(self._receipts.keep, batches)
 
     def plan(self, n: int | None = None, *, epoch: int | None = None) -> pl.DataFrame:
         """Return the frames of an epoch's first `n` samples, or of all, over all ranks. It reads no image.
 
-        The epoch is by default the current one. There is one row per frame, with `sample`, `role`, `slot`, `dataset`,
-        `sequence`, `track`, `frame`, `number` and `path`.
+        The epoch is by default the current one, which inside a loop is that loop's. There is one row per frame, with
+        `sample`, `role`, `slot`, `dataset`, `sequence`, `track`, `frame`, `number` and `path`.
         """
-        epoch, samples = self.epoch if epoch is None else epoch, self._stages.samples
+        require_working_polars()
+        epoch, samples = self._cursor.epoch_in_hand if epoch is None else epoch, self._stages.samples
         check_whole(0, n=n or 0, epoch=epoch)
         return self._stages.choose(epoch, np.arange(samples if n is None else min(n, samples))).describe()
 
@@ -152,29 +165,25 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches handed over so far, and the settings. It holds only plain data."""
-        position = {"epoch": self.epoch, "position": self._cursor.position}
-        return {"version": STATE_VERSION, **position, "settings": self._settings.as_data()}
+        return self._settings.state(self.epoch, self._cursor.position)
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         """Go on from a state, under any batch size and world size. `strict` refuses changed tables or settings."""
-        if not {"epoch", "position", "settings"} <= state.keys():
-            raise ValueError(f"expected what Loader.state_dict() returns, got a dict with {list(state)}")
-        if (version := state.get("version", 1)) > STATE_VERSION:
-            raise FramedexError(
-                f"This state has version {version}, and this framedex reads up to {STATE_VERSION}. Upgrade it."
-            )
-        if version == 1:
-            warn(from_version_1(state["settings"], self._settings, strict))
-        elif strict:
-            check_unchanged(self._settings.changes(state["settings"]))
+        check_state(state, self._settings, strict)
         self._cursor.resume(int(state["epoch"]), int(state["position"]))
 
+    @before_exit()
     def _batch_of(self, numbers: list[int], epoch: int | None) -> Batch:
         self._labels.check(wait=True)
-        epoch = self.epoch if epoch is None else epoch
+        epoch = self._cursor.epoch_in_hand if epoch is None else epoch
         return self._receipts.keep(
             self._executor.load_now(self._stages.plan(epoch, self._stages.checked(epoch, numbers)))
         )
+
+    def _loop_from(self, step: int) -> Iterator[Batch]:
+        """Skipping counts from the epoch's start, so it does not add to the position of a state just loaded."""
+        self._cursor.least_start = self._steps(0).position_after(step - 1)
+        return iter(self)
 
     def _steps(self, start: int) -> Steps:
         (rank, world_size), recipe, stop = self._ranks(), self._stages.recipe, self._stages.samples

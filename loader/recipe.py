@@ -38,6 +38,7 @@ class Recipe:
             `Record.read` for files other than the frames.
         transform: Your function from one sample to one sample, run in the workers after painting. It gets CPU tensors
             without the batch axis, and a `seed` for repeatable draws. It must always return the same keys and dtypes.
+            Each array that it adds is padded with zeros, and comes with flags of its shape as `<key>_is_real`.
         device: Steps from the batch, once it is on the device, to a dict of tensors, which are added to it.
         kinds: Declares further keys as "images", "boxes" or "masks", so that they are normalised and previewed.
         fixed_shapes: Promises that all samples have the same shapes, which lets a worker paint several batches at once.

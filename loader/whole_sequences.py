@@ -1,8 +1,7 @@
 """Whole videos, frame by frame and with one object's boxes, for testing a tracker."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +12,9 @@ from indexer.schema import Slot
 from loader.arguments import Names
 from loader.choose.catalog import Catalog
 from loader.choose.selection import Choice, Exclude, Split, select
+from loader.running.threads import ahead, each_before_exit
 
-_READERS, _FRAMES_AHEAD = 4, 8
+_READERS = 4
 
 
 class TrackedSequence:
@@ -67,14 +67,8 @@ class TrackedSequence:
         return self._catalog.frames.pixels(self._rows[frame])
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        pending: deque[Future[np.ndarray]] = deque()
-        with ThreadPoolExecutor(_READERS, "read ahead") as readers:
-            for frame in range(len(self)):
-                pending.append(readers.submit(self.__getitem__, frame))
-                if len(pending) > _FRAMES_AHEAD:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        with closing(each_before_exit(ahead(self.__getitem__, range(len(self)), _READERS, waits=True))) as reads:
+            yield from (future.result() for _, future in reads)
 
     def __repr__(self) -> str:
         return f"<TrackedSequence {self.name} of {self.dataset}: {len(self)} frames>"

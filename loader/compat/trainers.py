@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -40,7 +39,6 @@ class TrainerLoader(Loader):
         self.name, self.training, self.epoch_interval, self._convert = name, name == "train", epoch_interval, convert
         options.setdefault("fixed", not self.training)
         super().__init__(index, recipe, **options)
-        self.dataset = SimpleNamespace(samples_per_epoch=options["samples"])
         self.sampler = _Sampler(self._cursor)
         self.set_epoch(_FIRST_EPOCH)
 

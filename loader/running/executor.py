@@ -5,12 +5,12 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, pairwise
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 import torch
@@ -25,10 +25,9 @@ from loader.running.devices import Cuda, Device, bind, checked_device
 from loader.running.epochs import Cursor, Steps
 from loader.running.read_ahead import ReadAhead
 from loader.running.stages import Stages
+from loader.running.threads import ahead
 
 OnError = Literal["raise", "skip"]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _SAMPLES_PER_PLAN = 1024  # Enough that NumPy's cost per call does not show.
 _MOST_BATCHES, _MOST_SAMPLES, _MOST_PIXELS = 8, 64, 6_000_000  # in one job; a kept batch may keep its job's pixels
@@ -85,10 +84,11 @@ class Executor:
 
         `steps_from(position)` gives this rank's batches. `check(is_last)` may raise before one is counted.
         """
-        loop = self.cursor.begin()
-        steps = steps_from(loop.start)
         device = bind(self._stages.finish, self._device)
+        loop = self.cursor.begin()
+        steps = steps_from(loop.position)
         with (
+            closing(loop),
             self._memory_for(device),
             closing(ReadAhead()) as reads,
             closing(self._in_order(self._jobs(loop.epoch, steps, reads), device)) as batches,
@@ -104,7 +104,7 @@ class Executor:
                     device.hand_over(loaded.batch)
                     yield loaded
                 asked = time.perf_counter()
-        self.cursor.finish(loop)  # A rank that had no batch in the last step gets here with the others' state.
+            self.cursor.finish(loop)  # A rank that had no batch in the last step gets here with the others' state.
 
     def load_now(self, record: Record, finish: bool = True) -> Loaded:
         """Load one batch in the calling thread. Without `finish`, it stays on the host, before the device's steps."""
@@ -167,7 +167,7 @@ class Executor:
         if not self._workers:
             yield from (_or_raise(self._finished(loaded, device)) for job in jobs for loaded in self._load(job))
             return
-        is_host = self._device.type == "cpu"
+        is_host, start = self._device.type == "cpu", partial(_start_thread, _openmp(), device)
 
         def work(job: _Job) -> deque[Loaded]:
             return deque(self._finished(loaded, device) if is_host else loaded for loaded in self._load(job))
@@ -177,12 +177,12 @@ class Executor:
             return _or_raise(loaded if is_host else self._finished(loaded, device))
 
         with ExitStack() as pools:
-            begun = pools.enter_context(closing(_ahead(work, jobs, self._workers, device)))
+            begun = pools.enter_context(closing(ahead(work, jobs, self._workers, start)))
             once_per_batch = (future for (_, sizes), future in begun for _ in sizes)
             if is_host:
                 yield from map(take_next, once_per_batch)
             else:  # A thread of its own keeps few batches on the device, however many workers there are.
-                for _, future in pools.enter_context(closing(_ahead(take_next, once_per_batch, 1, device))):
+                for _, future in pools.enter_context(closing(ahead(take_next, once_per_batch, 1, start))):
                     yield future.result()
 
     def _load(self, job: _Job) -> list[Loaded]:
@@ -254,25 +254,6 @@ def _or_raise(loaded: Loaded) -> Loaded:
     if loaded.error:
         raise loaded.error
     return loaded
-
-
-def _ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int, device: Device
-) -> Generator[tuple[Item, Future[Result]], None, None]:
-    """Yield each item with the future of `function(item)`, in order. The threads go on while the caller uses one."""
-    pool = ThreadPoolExecutor(threads, "framedex", _start_thread, (_openmp(), device))
-    pending: deque[tuple[Item, Future[Result]]] = deque()
-    try:
-        for item in items:
-            pending.append((item, pool.submit(function, item)))
-            if len(pending) > threads + 1:
-                yield pending.popleft()
-        while pending:
-            yield pending.popleft()
-    finally:
-        for _, future in pending:  # Those already handed over may still be waited for.
-            future.cancel()
-        pool.shutdown(wait=False)
 
 
 @cache

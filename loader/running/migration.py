@@ -1,13 +1,32 @@
-"""States of version 1, which left out every option that had its default, and named the tables by their bytes."""
+"""Checking a saved state of any version.
+
+Version 1 left out every option that had its default, and named the tables by their bytes.
+"""
 
 import json
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from loader.running.state import Settings, check_unchanged
+from indexer import FramedexError
+from loader.arguments import warn
+from loader.running.state import STATE_VERSION, Settings, check_unchanged
 
 _CORRECTED = ("dimp", "keeptrack", "kys", "lwl", "tamos")
+
+
+def check_state(state: Mapping[str, Any], settings: Settings, strict: bool) -> None:
+    """Raise if this is no state that can be read, or, if `strict`, one that was saved with other settings."""
+    if not {"epoch", "position", "settings"} <= state.keys():
+        raise ValueError(f"expected what state_dict() returns, got a dict with {list(state)}")
+    if (version := state.get("version", 1)) > STATE_VERSION:
+        raise FramedexError(
+            f"This state has version {version}, and this framedex reads up to {STATE_VERSION}. Upgrade it."
+        )
+    if version == 1:
+        warn(_from_version_1(state["settings"], settings, strict))
+    elif strict:
+        check_unchanged(settings.changes(state["settings"]))
 
 
 def with_every_option(saved: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,7 +40,7 @@ def with_every_option(saved: Mapping[str, Any]) -> dict[str, Any]:
     return {**saved, "options": options, "replay": {"keep_overlap": False, **saved["replay"]}}
 
 
-def from_version_1(saved: Mapping[str, Any], settings: Settings, strict: bool) -> str:
+def _from_version_1(saved: Mapping[str, Any], settings: Settings, strict: bool) -> str:
     """Return a warning that says what differs. `strict` refuses what the user changed, but not what framedex did."""
     complete = with_every_option(saved)
     changes, ours = settings.changes(complete), settings.defaults - saved["options"].keys()

@@ -29,13 +29,19 @@ class SharedEpoch:
     def current(self) -> int:
         return int(self._state[_EPOCH])
 
-    def set(self, epoch: int) -> None:
+    @property
+    def to_resume(self) -> int:
+        """The current epoch, or the next if all its samples were asked for, but for a dropped last batch."""
+        asked = np.count_nonzero(self._marks.numpy() == _mark(self.current))
+        return self.current + bool((len(self._marks) - asked) * int(self._state[_BATCHES]) < asked)
+
+    def set(self, epoch: int, is_resuming: bool = False) -> None:
         """Pick the epoch. If a loop was left early, its workers may still ask, so the epoch is then held fast."""
         check_whole(0, epoch=epoch)
         state, marks = self._state.numpy(), self._marks.numpy()  # NumPy may write where inference mode forbids torch.
         asked = marks == _mark(self.current)
         is_under_way = (asked.any() or state[_MODE] == _HELD) and not asked.all()
-        state[:], marks[:] = (epoch, _HELD if is_under_way else _PLACED, 0, 0), 0
+        state[:], marks[:] = (epoch, _HELD if is_under_way else _WATCHING if is_resuming else _PLACED, 0, 0), 0
 
     def of_batch(self, numbers: Sequence[int]) -> int:
         """Return the epoch to make these samples in. Workers that race here write the same one, and need no lock."""

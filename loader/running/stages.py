@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import cv2
@@ -109,10 +110,10 @@ class Stages:
         """Run the user's transform on each sample, if there is one, and add the samples' numbers and seeds."""
         if transform := self.recipe.transform:
             tensors, seeds = as_tensors(batch), (record.draws.keys >> 32).tolist()
-            results = [
-                _returning(Mapping, transform, sample_at(tensors, at) | {"seed": seed}) for at, seed in enumerate(seeds)
-            ]
-            batch = join([{key: value for key, value in each.items() if key != "seed"} for each in results], memory)
+            samples = [sample_at(tensors, at) | {"seed": seed} for at, seed in enumerate(seeds)]
+            # A default device is per thread, and so would change the transform only without workers.
+            with nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"):
+                batch = join([_with_flags(_returning(Mapping, transform, each), batch) for each in samples], memory)
         return {"sample": record.draws.samples.copy(), **batch, "_seed": (record.draws.keys >> 1).astype(np.int64)}
 
     def pixels_per_sample(self, planned: Record) -> int | None:
@@ -139,6 +140,18 @@ class Stages:
             if key in example.batch or key in self.recipe.kinds:
                 raise FramedexError(f"{self.recipe.name} already uses the key {key}, so leave it out of columns.")
         return Columns(names, example)
+
+
+def _with_flags(result: Mapping[str, Any], before: Batch) -> dict[str, Any]:
+    """Return a transform's result without its seed, and with `<key>_is_real` for each array that it has added.
+
+    Joining pads those flags with false. They do not wait for lengths to differ, so that all batches have the same keys.
+    """
+    sample = {key: value for key, value in result.items() if key != "seed"}
+    for key, value in result.items():
+        if isinstance(value, np.ndarray | torch.Tensor) and value.ndim and getattr(before.get(key), "ndim", 0) < 2:
+            sample.setdefault(f"{key}_is_real", np.ones(value.shape, bool))
+    return sample
 
 
 def _returning(expected: type, step: Any, argument: Any) -> Any:

@@ -60,10 +60,11 @@ class Settings:
         sizes = ("width", "height") if sized_frames(self._index, dataset) == "none" else ()  # `check` fills these in.
         return columns_of(*self._tables, without=(*_UNUSED_COLUMNS, *sizes))
 
-    def as_data(self) -> dict[str, Any]:
-        """Return the settings. The tables' digests wait until now, since an index of format 1 has to compute them."""
+    def state(self, epoch: int, position: int) -> dict[str, Any]:
+        """Return a state to save. The tables' digests wait until now, since format 1 has to compute them."""
         tables = [self._index.digests(name).of(self._columns(name)) for name in self._data["datasets"]]
-        return copy.deepcopy(self._data) | {"tables": tables}
+        settings = copy.deepcopy(self._data) | {"tables": tables}
+        return {"version": STATE_VERSION, "epoch": epoch, "position": position, "settings": settings}
 
     def changes(self, saved: Mapping[str, Any]) -> dict[str, str]:
         """Return, by setting or option, why these give other samples than the saved ones.

@@ -3,9 +3,12 @@
 import os
 import threading
 from concurrent.futures import Future
+from functools import partial
 
 from indexer import Index
 from indexer.building.freshness import require_current_labels
+from indexer.forks import without_hanging
+from loader.running.threads import before_exit
 
 
 class LabelWatch:
@@ -29,9 +32,12 @@ class LabelWatch:
         self._outcome, self._process = Future[None](), os.getpid()
         threading.Thread(target=self._compare, name="label watch").start()
 
+    @before_exit()
     def _compare(self) -> None:
         try:
-            require_current_labels(self._index, self._datasets, goes_on=threading.main_thread().is_alive)
+            without_hanging(
+                partial(require_current_labels, self._index, self._datasets, threading.main_thread().is_alive)
+            )
         except BaseException as error:  # Whoever asks next gets it.
             self._outcome.set_exception(error)
         else:
