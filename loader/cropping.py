@@ -10,6 +10,7 @@ from loader.arguments import Names, check_finite, check_number, check_share, num
 from loader.batches import ROLES
 from loader.choose.negatives import NegativeRule, WithNegatives
 from loader.choose.sampler import Sampler
+from loader.choose.several import SeveralObjects
 from loader.paint.painting import Boxes, Images, dataset_and_category
 from loader.place.augmentations import Flip, Tone, Warp
 from loader.place.placements import AroundBox, Border, Framing, Letterbox, WholeFrames
@@ -91,6 +92,8 @@ class Crops:
         A subclass as `around` brings its own jitter, and `flip_per` says what one draw of `p_flip` serves.
         """
         self._check()
+        if self.masks and isinstance(frames, SeveralObjects):
+            raise ValueError(f"masks shows one object in a frame, but {name} has several, so leave masks out")
         is_cropped, pad_to = self.crop is not None, None if self.pad_to is None else whole_pair("pad_to", self.pad_to)
         place = self._placing(around, Flip(self.p_flip, flip_per))
         images = Images(exact=self.exact, masks=self.masks, padding=is_cropped, sizes=not is_cropped)

@@ -1,7 +1,7 @@
 """The user's choice of data: datasets, splits and a filter."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,8 @@ from loader.arguments import Names, as_names, check_flag, check_weights, warn
 
 Datasets = Names | Mapping[str, float] | None
 Split = Names | Mapping[str, Names] | None
-Exclude = Names | Path | Mapping[str, Names | Path] | None
+Excluded = Names | Path | pl.DataFrame | pl.LazyFrame
+Exclude = Excluded | Mapping[str, Excluded] | None
 
 _log = logging.getLogger("framedex")
 
@@ -125,19 +126,34 @@ def _warn_without_lists(index: Index, dataset: str) -> None:
 
 
 def _leave_out(
-    index: Index, sequences: dict[str, np.ndarray], exclude: Names | Path | Mapping[str, Names | Path]
+    index: Index, sequences: dict[str, np.ndarray], exclude: Excluded | Mapping[str, Excluded]
 ) -> dict[str, list[str]]:
     """Clear the flags of the listed sequences, and return the names of those that had one."""
     excluded: dict[str, list[str]] = {name: [] for name in sequences}
-    for only, entries in exclude.items() if isinstance(exclude, Mapping) else [(None, exclude)]:
+    for only, entries in _lists(exclude):
         datasets = index.datasets if only is None else [only]
         names = {name: index.table("sequences", name).select("sequence").collect()["sequence"] for name in datasets}
         matched = pl.Series(sorted(_matched(entries, pl.concat(names.values()))), dtype=pl.String).implode()
         for dataset in sequences.keys() & names.keys():
             listed = names[dataset].is_in(matched).to_numpy()
-            excluded[dataset] = names[dataset].filter(sequences[dataset] & listed).to_list()
+            excluded[dataset] += names[dataset].filter(sequences[dataset] & listed).to_list()
             sequences[dataset] = sequences[dataset] & ~listed
     return excluded
+
+
+def _lists(exclude: Excluded | Mapping[str, Excluded]) -> Iterator[tuple[str | None, Names | Path]]:
+    """Yield each list of sequences with its dataset, or with None if it applies to all."""
+    for only, entries in exclude.items() if isinstance(exclude, Mapping) else [(None, exclude)]:
+        if not isinstance(entries, pl.DataFrame | pl.LazyFrame):
+            yield only, entries
+            continue
+        if "sequence" not in (columns := entries.collect_schema().names()):
+            raise FramedexError(f"exclude: the frame needs a column `sequence`, but has only {', '.join(columns)}.")
+        dataset = pl.col("dataset") if "dataset" in columns else pl.lit(None, pl.String)
+        rows = entries.lazy().select("sequence", dataset=dataset).drop_nulls("sequence").unique(maintain_order=True)
+        for name, names in rows.group_by("dataset", maintain_order=True).agg("sequence").collect().iter_rows():
+            if only is None or name in (None, only):
+                yield only or name, names
 
 
 def _matched(entries: Names | Path, sequences: pl.Series) -> set[str]:

@@ -149,8 +149,9 @@ class OwnFrames(Sampler):
     """Draws a dataset by weight and one of its tracks, and lets your function choose among the track's frames.
 
     `choose(frames, random)` returns `references + targets` of the `frames`, the references first. `frames` are the
-    rising positions at which the track is visible and may be drawn, at least `min_visible` of them. `random` is the
-    sample's own NumPy generator, and must be the only source of chance.
+    rising positions at which the track is visible and may be drawn, at least `min_visible` of them. A still image is
+    its one frame, repeated that often. `random` is the sample's own NumPy generator, and must be the only source of
+    chance.
     """
 
     choose: Callable[[np.ndarray, np.random.Generator], ArrayLike]
@@ -167,6 +168,7 @@ class OwnFrames(Sampler):
         sequences, tracks = catalog.sequences, catalog.tracks
         self._visible = catalog.drawable(Slot.VISIBLE)
         too_few = self._visible.count(tracks.slot_start, tracks.slot_stop) < self.min_visible
+        too_few &= still_frames(catalog)[tracks.sequence] == NONE
         faults = {f"fewer than {self.min_visible} visible frames (min_visible)": too_few}
         eligible = catalog.eligible_tracks(Slot.VISIBLE, self._visible, faults)
         worth = sequences.track_stop - sequences.track_start
@@ -182,7 +184,9 @@ class OwnFrames(Sampler):
         tracks = self._catalog.tracks
         slots = np.arange(tracks.slot_start[track], tracks.slot_stop[track])
         offered = tracks.frame(track, slots[self._visible.holds(slots)])
-        chosen = np.asarray(self.choose(offered.copy(), random))
+        chosen = np.asarray(
+            self.choose(offered.repeat(self.min_visible if len(offered) < self.min_visible else 1), random)
+        )
         if chosen.shape != (self._count,) or not (chosen[:, None] == offered).any(axis=1).all():
             sequence = self._catalog.sequences.name[tracks.sequence[track]]
             raise ValueError(
