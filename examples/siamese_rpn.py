@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import torch
 import torch.distributed as distributed
 from torch.nn.parallel import DistributedDataParallel
@@ -21,15 +23,33 @@ LEARNING_RATE, DECAY_PER_EPOCH = 2e-3, 0.8
 def make_loaders(options: argparse.Namespace) -> tuple[loader.Loader, loader.Loader]:
     """Loaders of training pairs, and of the same pairs from val and test sequences every time."""
     index = indexer.open(options.index)
-    splits = set(index.table("sequences").select("split").collect()["split"]) & {"val", "test"}
+    datasets = options.datasets or index.datasets
+    if unknown := set(datasets) - set(index.datasets):
+        raise SystemExit(f"{options.index} has no dataset {min(unknown)}. It has: {', '.join(index.datasets)}.")
+    held = index.sequences.filter(pl.col("split").is_in(["val", "test"])).select("dataset", "split").unique().collect()
+    splits = {name: sorted(held.filter(dataset=name)["split"]) for name in datasets if name in held["dataset"]}
     if not splits:
         raise SystemExit(f"{options.index} has no val or test sequence. Build it with --list test=FILE.")
     shared: dict[str, Any] = {"batch_size": options.batch_size, "workers": options.workers}
-    training = loader.Loader(index, RECIPE, samples=options.samples, **shared)
-    held_out = loader.Loader(
-        index, RECIPE, samples=options.held_out, split=sorted(splits), fixed=True, rank=0, world_size=1, **shared
-    )
+    for_training = suiting(index, dict.fromkeys(datasets), "training")
+    training = loader.Loader(index, RECIPE, samples=options.samples, datasets=for_training, **shared)
+    shared |= {"datasets": suiting(index, splits, "evaluation"), "split": splits}
+    held_out = loader.Loader(index, RECIPE, samples=options.held_out, fixed=True, rank=0, world_size=1, **shared)
     return training, held_out
+
+
+def suiting(index: indexer.Index, splits: dict[str, Any], purpose: str) -> list[str]:
+    """The datasets that have pairs in their split. A test set often has one box per video, and so has none."""
+    datasets = []
+    for dataset, split in splits.items():
+        try:
+            loader.Samples(index, RECIPE, samples=1, datasets=dataset, split=split)
+            datasets.append(dataset)
+        except indexer.FramedexError as error:
+            print(f"Leaving {dataset} out of {purpose}: {error}", file=sys.stderr)
+    if not datasets:
+        raise SystemExit(f"No dataset has pairs for {purpose}.")
+    return datasets
 
 
 def train(model: Tracker, batches: loader.Loader, epochs: int, checkpoint: Path, save_every: int) -> Iterator[float]:
@@ -99,6 +119,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     """The options that both training scripts have."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("index", type=Path, help="an index with val or test sequences")
+    parser.add_argument("--datasets", nargs="+", metavar="NAME", help="those to use, if not all that have pairs")
     parser.add_argument("--epochs", type=int, default=10, help="epochs in all, counting those of a checkpoint")
     parser.add_argument("--samples", type=int, default=4096, help="pairs per epoch, over all ranks")
     parser.add_argument("--held-out", type=int, default=1024, help="pairs to evaluate on")

@@ -7,7 +7,7 @@ import torch
 import indexer
 from examples import siamese_rpn
 from examples.tracker import iou
-from tests.datasets import write_lasot
+from tests.datasets import write_got10k, write_lasot, write_text
 from tests.torchrun import run_two_ranks
 
 pytestmark = [
@@ -101,6 +101,20 @@ def test_an_index_without_held_out_sequences_is_refused(tmp_path):
     index = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-1": 2}))
     with pytest.raises(SystemExit, match="no val or test sequence"):
         trained(index, tmp_path / "run.pt")
+
+
+def test_a_dataset_without_pairs_is_left_out_and_datasets_picks_some(index, tmp_path, capsys):
+    root = write_got10k(tmp_path / "got", {"GOT-10k_Test_000001": 24}, split="test")
+    for labels in root.rglob("*.label"):
+        labels.unlink()
+    write_text(root / "test/GOT-10k_Test_000001/groundtruth.txt", "8,6,20,16\n")
+    mixed = indexer.build(tmp_path / "index", [index.roots["lasot"], root, f"more=lasot:{index.roots['lasot']}"])
+    assert trained(mixed, tmp_path / "all.pt", epochs=1)["loader"]["settings"]["datasets"] == ["lasot", "more"]
+    assert "Leaving got10k out of evaluation" in capsys.readouterr().err
+    assert trained(mixed, tmp_path / "one.pt", epochs=1, datasets="more")["loader"]["settings"]["datasets"] == ["more"]
+    for name, reason in [("got10k", "No dataset has pairs for training"), ("coco", "no dataset coco")]:
+        with pytest.raises(SystemExit, match=reason):
+            trained(mixed, tmp_path / "none.pt", datasets=name)
 
 
 def fit(index, folder, die_after=None, epochs=2):
