@@ -23,7 +23,7 @@ _ENTRIES_SAMPLED = 20
 _BLOCK_BYTES = 2**24
 
 
-@dataclass
+@dataclass(slots=True)
 class Input:
     """A file, folder or zip as the build saw it, so that a later change shows. `size` is -1 if missing.
 
@@ -50,7 +50,7 @@ class Files:
 
     def __init__(self, root: Path, sequence: str | None = None, packed: "SoleCopies | None" = None) -> None:
         self.root, self.packed = root, packed
-        self.sequence = sequence
+        self.sequence, self._root = sequence, str(root)
         self.problems: list[Problem] = []
         self.inputs: list[Input] = []
         self._listings: dict[str, tuple[dict[str, bool], Input]] = {}
@@ -150,12 +150,12 @@ class Files:
         """Return the absolute form of a path. One that leaves the root raises `UnreadableFile`."""
         if path.startswith("/") or ".." in path.split("/") or "\0" in path:
             raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
-        return f"{self.root}/{path}"
+        return f"{self._root}/{path}"
 
     def status(self, path: str) -> os.stat_result | None:
         """Return the file's `os.stat`, or None if it is missing or out of reach. This is not recorded."""
         try:
-            return Path(self.absolute(path)).stat()
+            return os.stat(self.absolute(path))  # noqa: PTH116 - It is quicker.
         except OSError as error:
             if error.errno in LASTING_ERRORS:  # Reading or listing the path will name the cause.
                 return None
@@ -165,7 +165,7 @@ class Files:
         """Record an input. `status` is from before it was read, so that a change meanwhile shows too."""
         size, modified_ns = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
         checksum = None if content is None else zlib.crc32(content)
-        path = f"/{path}" if self.root == Path("/") else path
+        path = f"/{path}" if self._root == "/" else path
         self.inputs.append(Input(self.sequence, path, kind, size, modified_ns, checksum))
 
     def _read(self, path: str, limit: int, span: tuple[int, int] | None = None) -> bytes:

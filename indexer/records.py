@@ -11,6 +11,7 @@ from indexer import limits
 from indexer.errors import UnreadableFile
 
 if TYPE_CHECKING:
+    from indexer.columns import Sequences
     from indexer.files import Files
     from indexer.media.rle import Rle
 
@@ -99,13 +100,13 @@ class Sequence:
 
     def __post_init__(self) -> None:
         self.tracks = sorted((track for track in self.tracks if len(track.boxes)), key=lambda track: track.id)
-        if not 0 < len(self.frames) <= limits.FRAMES_PER_SEQUENCE:
-            raise BadSequence(f"it has {len(self.frames):,} frames, not 1 to {limits.FRAMES_PER_SEQUENCE:,}")
+        _check_length(len(self.frames))
         if len({track.id for track in self.tracks}) < len(self.tracks):
             raise BadSequence("two of its tracks have the same id")
         tracked = sum(self._checked_span(track) for track in self.tracks)
-        if tracked > limits.TRACKED_FRAMES_PER_SEQUENCE:
-            raise BadSequence(f"its tracks span {tracked:,} frames, past {limits.TRACKED_FRAMES_PER_SEQUENCE:,}")
+        if max(len(self.frames), tracked) > limits.FRAMES_ON_TRUST:
+            on_disk = int(np.broadcast_to(self.frames.exists, len(self.frames)).sum())
+            check_extent(len(self.frames), tracked, on_disk + sum(len(track.boxes) for track in self.tracks))
 
     def _checked_span(self, track: Track) -> int:
         positions = track.positions
@@ -118,6 +119,24 @@ class Sequence:
         return int(positions[-1] - positions[0]) + 1
 
 
+def check_extent(frames: int, tracked: int, known: int) -> None:
+    """Refuse a sequence that is too large, in itself or for the `known` boxes and images on disk that it has.
+
+    `tracked` is the sum of its tracks' spans, in frames.
+    """
+    _check_length(frames)
+    if tracked > limits.TRACKED_FRAMES_PER_SEQUENCE:
+        raise BadSequence(f"its tracks span {tracked:,} frames, past {limits.TRACKED_FRAMES_PER_SEQUENCE:,}")
+    if max(frames, tracked) > (most := limits.most_frames(known)):
+        extent = f"it runs to frame {frames:,}" if frames > most else f"its tracks span {tracked:,} frames"
+        raise BadSequence(f"{extent}, past the {most:,} that its {known:,} boxes and images allow")
+
+
+def _check_length(frames: int) -> None:
+    if not 0 < frames <= limits.FRAMES_PER_SEQUENCE:
+        raise BadSequence(f"it has {frames:,} frames, not 1 to {limits.FRAMES_PER_SEQUENCE:,}")
+
+
 @dataclass(frozen=True)
 class Job:
     """A piece of a dataset that can be read alone, in another process.
@@ -127,7 +146,7 @@ class Job:
     """
 
     sequence: str | None
-    read: Callable[["Files"], Sequence | list[Sequence]]
+    read: Callable[["Files"], "Sequence | list[Sequence] | Sequences"]
     split: str | None = None
     lists: tuple[str, ...] = ()
 

@@ -27,8 +27,9 @@ class Membership:
 
         A user's train, val or test list sets the split.
         """
-        split = self.listed_split(sequence, split) or self.published_split(sequence)
-        return split, tuple(dict.fromkeys((*lists, *self._lists_of(sequence))))
+        if self.user_lists:
+            split, lists = self.listed_split(sequence, split), (*lists, *self._lists_of(sequence))
+        return split or self.published_split(sequence), tuple(dict.fromkeys(lists))
 
     def listed_split(self, sequence: str, split: str | None) -> str | None:
         return "test" if split == "test" else strictest(self._lists_of(sequence)) or split

@@ -2,11 +2,12 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ import pyarrow as pa
 from indexer.building.flatten import Flattened, record_table
 from indexer.building.membership import Membership, UserList, read_user_list
 from indexer.building.refreshing import recorded_options
+from indexer.columns import Sequences, objects
 from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files, Input
 from indexer.packing.sole_copies import SoleCopies
@@ -204,27 +206,44 @@ def _run(
     jobs: list[Job],
 ) -> _Rows:
     visits = [Files(root, job.sequence, packed) for job in jobs]
-    sequences = [found for job, files in zip(jobs, visits, strict=True) for found in _read(job, files, membership)]
-    splits = {name for each in sequences for name in (each.split, *each.lists) if name}
-    names = [each.name for each in sequences]
-    flat = Flattened(dataset, [each for each in sequences if membership.wants(each.split, each.lists)])
+    found = [each for job, files in zip(jobs, visits, strict=True) for each in _read(job, files, membership)]
+    batches: list[Sequences] = []
+    for are_batches, run in groupby(found, lambda each: isinstance(each, Sequences)):
+        alike: list[Any] = list(run)
+        batches += alike if are_batches else [Sequences.of(alike)]
+    read = Sequences.joined(batches)
+    places = list(zip(read.sequences["split"], read.sequences["lists"], strict=True))
+    is_wanted = {place: membership.wants(*place) for place in set(places)}
+    splits = {name for split, lists in is_wanted for name in (split, *lists) if name}
+    flat = Flattened(dataset, read.only(np.fromiter(map(is_wanted.get, places), bool)))
     visits[-1].problems += flat.problems()
-    return _Rows(flat.tables(schemas) | _records(dataset, visits), flat.slots(), flat.mask_slots(), splits, names)
+    tables = flat.tables(schemas) | _records(dataset, visits)
+    return _Rows(tables, flat.slots(), flat.mask_slots(), splits, read.sequences["name"].tolist())
 
 
-def _read(job: Job, files: Files, membership: Membership) -> Iterator[Sequence]:
+def _read(job: Job, files: Files, membership: Membership) -> list[Sequence] | list[Sequences]:
+    """Return what the job reads, with the splits and lists settled."""
     try:
         result = job.read(files)
     except UnreadableFile as error:
         files.report_unreadable(error)
-        return
+        return []
     except Exception as error:  # Whatever one sequence holds, it must not stop the rest.
         files.report("unreadable_sequence", f"the sequence is left out: {error} ({type(error).__name__})", None)
-        return
-    for sequence in result if isinstance(result, list) else [result]:
-        own = sequence.split or job.split, sequence.lists or job.lists
-        sequence.split, sequence.lists = membership.of(sequence.name, *own)
-        yield sequence
+        return []
+
+    def place(name: str, split: str | None, lists: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
+        return membership.of(name, split or job.split, lists or job.lists)
+
+    if isinstance(result, Sequences):
+        columns = result.sequences
+        places = list(map(place, columns["name"], columns["split"], columns["lists"]))
+        columns["split"], columns["lists"] = (objects(each[at] for each in places) for at in range(2))
+        return [result]
+    sequences = result if isinstance(result, list) else [result]
+    for sequence in sequences:
+        sequence.split, sequence.lists = place(sequence.name, sequence.split, sequence.lists)
+    return sequences
 
 
 def _records(dataset: str, visits: list[Files]) -> dict[str, pa.Table]:
@@ -253,8 +272,8 @@ class _Tally:
         self.first_problem = files.problems[0] if files.problems else None
 
     def add(self, tables: dict[str, pa.Table]) -> None:
-        for seen in tables["inputs"].select(["path", "checksum"]).to_pylist():
-            self.fingerprint.update(repr(seen).encode())
+        inputs = zip(*(tables["inputs"][name].to_pylist() for name in ("path", "checksum")), strict=True)
+        self.fingerprint.update("".join([f"{{'path': {path!r}, 'checksum': {own}}}" for path, own in inputs]).encode())
         if self.first_problem is None and len(tables["problems"]):
             self.first_problem = Problem(**tables["problems"].drop_columns("dataset")[:1].to_pylist()[0])
         if "sequences" not in tables:

@@ -1,10 +1,12 @@
-"""JSON and XML files, within the limits on nesting and entities."""
+"""JSON and XML files, within the limits on memory, nesting and entities."""
 
 import gc
 import gzip
 import io
 import json
 import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
 
@@ -13,28 +15,47 @@ from defusedxml import DefusedXmlException, ElementTree
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files
+from indexer.parsing.json_records import loads_shrinking
 from indexer.parsing.text import decode
 
 # What a JSON record of the wrong form raises.
 RECORD_FAULTS = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
+# About how many bytes Python takes for the object, the list or the value that each mark brings.
+_MEMORY_BY_MARK = {b"{": 184, b"[": 56, b",": 32}
+_BLOCK_BYTES = 2**22
+
 
 def read_json(files: Files, path: str) -> Any:
     """Read a JSON file. One that is missing, damaged or past a limit raises `UnreadableFile`."""
-    return _parse_json(decode(files.read(path, limits.BYTES_PER_JSON_FILE), path), path)
+    return _parse_json(_json_text(files.read(path, limits.BYTES_PER_JSON_FILE), path), path)
+
+
+def read_long_json(files: Files, path: str, key: str, shrink: Callable[[Any], Any]) -> Any:
+    """Read a JSON object, keeping only `shrink(record)` of each record in the list under `key`."""
+
+    def checked(record: Any) -> Any:
+        _check_depth(record, limits.NESTING_DEPTH - 2, path)
+        return shrink(record)
+
+    text = _json_text(files.read(path, limits.BYTES_PER_JSON_FILE), path)
+    return _parse_json(text, path, partial(loads_shrinking, key=key, shrink=checked))
 
 
 def read_gzipped_json(files: Files, path: str) -> Any:
-    limit = limits.BYTES_PER_UNPACKED_JSON
+    limit, length, memory = limits.BYTES_PER_UNPACKED_JSON, 0, 0
     packed = files.read(path, limit)
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
-            if file.seek(limit + 1) > limit:  # Seeking unpacks without keeping anything.
-                raise UnreadableFile(path, "over_limit", f"it unpacks to more than {limit:,} bytes; check the file")
-        data = gzip.decompress(packed)
+            while block := file.read(_BLOCK_BYTES):  # Nothing is kept until all of it is known to fit.
+                length, memory = length + len(block), memory + _memory_of(block)
+                if length > limit:
+                    raise UnreadableFile(path, "over_limit", f"it unpacks to more than {limit:,} bytes; check the file")
+                _check_memory(memory, limits.MEMORY_PER_UNPACKED_JSON, path)
+        text = _json_text(gzip.decompress(packed), path)
     except (EOFError, OSError, zlib.error) as error:
         raise UnreadableFile(path, "damaged_file", f"it cannot be unpacked ({error}); fetch it again") from None
-    return _parse_json(decode(data, path), path)
+    return _parse_json(text, path)
 
 
 def text(value: Any) -> str:
@@ -54,9 +75,24 @@ def cause_of(fault: Exception) -> str:
     return f"it lacks {fault}" if isinstance(fault, KeyError) else str(fault)
 
 
-def _parse_json(text: str, path: str) -> Any:
+def _json_text(data: bytes, path: str) -> str:
+    _check_memory(_memory_of(data), max(limits.JSON_MEMORY_ON_TRUST, limits.JSON_MEMORY_PER_BYTE * len(data)), path)
+    return decode(data, path)
+
+
+def _memory_of(data: bytes) -> int:
+    return sum(data.count(mark) * size for mark, size in _MEMORY_BY_MARK.items())
+
+
+def _check_memory(memory: int, most: int, path: str) -> None:
+    if memory > most:
+        reason = f"its objects and lists are so many that they would take over {most:,} bytes of memory; check the file"
+        raise UnreadableFile(path, "over_limit", reason)
+
+
+def _parse_json(text: str, path: str, loads: Callable[[str], Any] = json.loads) -> Any:
     try:
-        document = json.loads(text)
+        document = loads(text)
     except json.JSONDecodeError as error:
         reason = f"this is not valid JSON ({error.msg}); correct it or fetch it again"
         raise UnreadableFile(path, "damaged_file", reason, error.lineno) from None
@@ -64,12 +100,21 @@ def _parse_json(text: str, path: str) -> Any:
         raise UnreadableFile(path, "over_limit", "the JSON holds a number of thousands of digits; check it") from None
     except RecursionError:
         raise _too_deep(path, "JSON") from None
-    level = [document]
-    for _ in range(limits.NESTING_DEPTH):
+    except MemoryError:
+        reason = "parsing it takes more memory than this process may have; allow more, or split the file"
+        raise UnreadableFile(path, "unreadable_file", reason) from None
+    _check_depth(document, limits.NESTING_DEPTH, path)
+    return document
+
+
+def _check_depth(value: Any, most: int, path: str) -> None:
+    level = [value]
+    for _ in range(most):
         level = gc.get_referents(*level)  # The items of its lists and dicts, without a loop in Python over millions.
+        if not level:
+            return
     if any(isinstance(value, list | dict) for value in level):
         raise _too_deep(path, "JSON")
-    return document
 
 
 def read_xml(files: Files, path: str) -> Element:

@@ -2,8 +2,10 @@
 
 import zipfile
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 import numpy as np
+import simplejpeg
 
 from indexer import limits
 from indexer.errors import UnreadableFile
@@ -110,33 +112,56 @@ class ZippedImages(NumberedImages):
         return np.array([self._spans.get(name, (0, 0)) for name in names]).reshape(-1, 2) if self._spans else None
 
 
+def check_stated_length(frames: int, known: int, path: str) -> None:
+    """Refuse a length that `Sequence` would refuse for its `known` boxes and images, before any frame is named."""
+    if frames > (most := limits.most_frames(known)):
+        reason = f"it runs to frame {frames:,}, past the {most:,} that {known:,} boxes and images allow"
+        raise UnreadableFile(path, "over_limit", f"{reason}; correct the number, or restore the images")
+
+
 def listed_frames(files: Files, paths: list[str]) -> Frames:
     """Return the `Frames` with these paths, noting which exist. A path that leaves the root is reported, never read."""
-    exists = []
-    for path in paths:
-        folder, _, name = path.rpartition("/")
-        try:
-            files.absolute(path)
-            exists.append(files.listing(folder).get(name) is False)
-        except UnreadableFile as error:
-            files.report_unreadable(error)
-            exists.append(False)
-    return Frames(paths, exists)
+    return Frames(paths, [is_listed(files, path) for path in paths])
+
+
+def is_listed(files: Files, path: str) -> bool:
+    """Return whether the listing of its folder has this file."""
+    folder, _, name = path.rpartition("/")
+    try:
+        files.absolute(path)
+        return files.listing(folder).get(name) is False
+    except UnreadableFile as error:
+        files.report_unreadable(error)
+        return False
 
 
 def first_size(files: Files, frames: Frames) -> tuple[int, int] | None:
     """Return the width and height of the first frame that can be read, or None."""
-    on_disk = np.flatnonzero(np.broadcast_to(frames.exists, len(frames)))
-    for position in on_disk[:_HEADERS_TRIED]:
-        path = frames.paths[position]
-        try:
-            if frames.zip_spans is None:
-                data = files.read(path, limits.BYTES_PER_IMAGE)
-            else:
-                data = read_image(files.absolute(path), tuple(frames.zip_spans[position].tolist()))
-            picture = Picture(data, path)
-        except UnreadableFile as error:
-            files.report(error.kind, error.reason, path)
-        else:
-            return picture.width, picture.height
+    exists, spans = np.asarray(frames.exists, bool), frames.zip_spans
+    on_disk = np.flatnonzero(exists if exists.shape == (len(frames),) else np.broadcast_to(exists, len(frames)))
+    for position in on_disk[:_HEADERS_TRIED].tolist():
+        if size := image_size(files, frames.paths[position], None if spans is None else spans[position]):
+            return size
     return None
+
+
+def image_size(files: Files, path: str, zip_span: np.ndarray | None = None) -> tuple[int, int] | None:
+    """Return an image's width and height. One that cannot be read is reported, and gives None."""
+    try:
+        if zip_span is None:
+            data = files.read(path, limits.BYTES_PER_IMAGE)
+        else:
+            data = read_image(files.absolute(path), tuple(zip_span.tolist()))
+        return _size_in_header(data, path)
+    except UnreadableFile as error:
+        files.report(error.kind, error.reason, path)
+        return None
+
+
+def _size_in_header(data: bytes, path: str) -> tuple[int, int]:
+    with suppress(ValueError, KeyError):  # A `Picture` also learns how to decode a JPEG, which takes twice as long.
+        height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+        if width * height <= limits.PIXELS_PER_IMAGE:
+            return width, height
+    picture = Picture(data, path)
+    return picture.width, picture.height

@@ -4,7 +4,7 @@ import numpy as np
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files
-from indexer.parsing.frames import first_size
+from indexer.parsing.frames import image_size
 from indexer.records import Frames
 
 
@@ -14,7 +14,7 @@ def every_size(files: Files, frames: Frames) -> np.ndarray:
     A frame without one takes the first that is known.
     """
     exists = np.broadcast_to(frames.exists, len(frames))
-    sizes = [first_size(files, Frames([path], on_disk)) for path, on_disk in zip(frames.paths, exists, strict=True)]
+    sizes = [image_size(files, path) if on_disk else None for path, on_disk in zip(frames.paths, exists, strict=True)]
     known = next(filter(None, sizes), None)
     if known is None:
         reason = "normalised boxes need an image's size, and none can be read; restore the images"

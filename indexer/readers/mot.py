@@ -9,7 +9,7 @@ import numpy as np
 
 from indexer import limits
 from indexer.files import Files, join
-from indexer.parsing.frames import NumberedImages
+from indexer.parsing.frames import NumberedImages, check_stated_length
 from indexer.parsing.numbers import count_title_lines, report_lines, split_numbers, thousands_lines
 from indexer.parsing.settings import Settings
 from indexer.parsing.split_names import in_split_order, root_split, split_named
@@ -78,7 +78,10 @@ def _read(files: Files, name: str, copies: list[str], split: str | None) -> Sequ
     suffix = info.text("imext", ".jpg").replace("%", "%%")
     images = NumberedImages(files, f"{folder}/{info.text('imdir', 'img1')}", f"%06d{suffix}")
     length = info.count("seqlength", limits.FRAMES_PER_SEQUENCE)
-    length = max(length, images.count_from(1), int(rows[:, _FRAME].max(initial=0)))
+    last = int(rows[:, _FRAME].max(initial=0))
+    check_stated_length(last, len(rows) + len(images), f"{labelled}/{_LABELS}")
+    check_stated_length(length, len(rows) + len(images), f"{folder}/{_INFO}")
+    length = max(length, images.count_from(1), last)
     frames = images.frames(range(1, length + 1), info.size("imwidth", "imheight"))
     by_track = np.split(rows, np.flatnonzero(np.diff(rows[:, _ID])) + 1)
     return Sequence(name, frames, [_track(own) for own in by_track if len(own)])

@@ -9,7 +9,7 @@ import numpy as np
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join, natural_order
-from indexer.parsing.frames import NumberedImages, first_size, listed_frames
+from indexer.parsing.frames import NumberedImages, check_stated_length, first_size, listed_frames
 from indexer.parsing.lists import report_absent
 from indexer.parsing.numbers import read_flags
 from indexer.parsing.regions import read_regions
@@ -52,7 +52,9 @@ def _read(files: Files, name: str) -> Sequence:
     if not any(counts):
         raise UnreadableFile(paths[0], "damaged_file", "it has no regions; fetch it again")
 
-    length = max(*counts, images.count_from(1), settings.count("length", limits.FRAMES_PER_SEQUENCE))
+    stated = settings.count("length", limits.FRAMES_PER_SEQUENCE)
+    check_stated_length(stated, sum(counts) + len(files.listing(folder)), f"{name}/sequence")
+    length = max(*counts, images.count_from(1), stated)
     for path, count in zip(paths, counts, strict=True):
         if count not in (1, length):  # A set with hidden labels gives only the first.
             files.report("count_mismatch", f"it has {count} lines for {length} frames; fetch it again", path)

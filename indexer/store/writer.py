@@ -31,18 +31,27 @@ class Groups:
             self._writer = pq.ParquetWriter(path, schema, compression="zstd")
         else:
             self._writer = pa.ipc.new_file(str(path), schema)
-        self._waiting = schema.empty_table()
+        self._waiting: list[pa.Table] = []  # Joining them at every `add` would take quadratic time.
+        self._waiting_rows = 0
+        self._schema = schema
 
     def add(self, rows: pa.Table) -> None:
-        self._waiting = pa.concat_tables([self._waiting, rows])
-        while len(self._waiting) >= ROWS_PER_GROUP:
-            self._writer.write_table(self._waiting[:ROWS_PER_GROUP].combine_chunks())
-            self._waiting = self._waiting[ROWS_PER_GROUP:]
+        if len(rows):
+            self._waiting.append(rows)
+            self._waiting_rows += len(rows)
+        while self._waiting_rows >= ROWS_PER_GROUP:
+            self._write_group()
 
     def close(self) -> None:
         with self._writer:
-            if len(self._waiting):
-                self._writer.write_table(self._waiting.combine_chunks())
+            if self._waiting_rows:
+                self._write_group()
+
+    def _write_group(self) -> None:
+        rows = pa.concat_tables([self._schema.empty_table(), *self._waiting])
+        group, rest = rows[:ROWS_PER_GROUP].combine_chunks(), rows[ROWS_PER_GROUP:]
+        self._waiting, self._waiting_rows = [rest], len(rest)
+        self._writer.write_table(group)
 
 
 class DatasetWriter(ExitStack):

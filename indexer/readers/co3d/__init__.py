@@ -84,16 +84,16 @@ def _frames(files: Files, paths: Paths) -> dict[str, dict[int, Frame]]:
     """Read the frame annotations, by sequence and frame number."""
     path = join(paths.folder, _FRAMES)
     frames: dict[str, dict[int, Frame]] = defaultdict(dict)
-    faults = []
+    faults, first_fault = 0, ""
     for position, record in enumerate(_records(files, path)):
         try:
             name, frame = parse_frame(record, position, paths)
             if frames[name].setdefault(frame.number, frame) is not frame:
                 raise ValueError(f"{name} has frame {frame.number} twice")
         except (*RECORD_FAULTS, UnreadableFile) as error:
-            faults.append(f"record {position}: {cause_of(error)}")
+            faults, first_fault = faults + 1, first_fault or f"record {position}: {cause_of(error)}"
     if faults:
-        files.report("bad_record", f"{len(faults)} frames are left out; correct them. The first is {faults[0]}", path)
+        files.report("bad_record", f"{faults} frames are left out; correct them. The first is {first_fault}", path)
     return dict(frames)
 
 

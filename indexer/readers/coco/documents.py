@@ -1,6 +1,8 @@
 """From annotation files to clips: each video or still, with its images and their annotations."""
 
+import marshal
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -8,7 +10,7 @@ from typing import Any
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
-from indexer.parsing.documents import read_json, text
+from indexer.parsing.documents import read_long_json, text
 from indexer.parsing.split_names import STANDARD_SPLITS
 from indexer.readers.coco.clips import Clip, Image, read_clips
 from indexer.readers.coco.fields import first, take_each, whole
@@ -17,6 +19,8 @@ from indexer.records import Job
 
 _IMAGES_PER_JOB = 256
 _SECTIONS = ("categories", "videos", "images", "annotations")
+
+_Packed = tuple[int | str | None, bytes]  # An annotation's image_id, if it is a plain one, and the whole record.
 
 
 class Collector:
@@ -29,7 +33,7 @@ class Collector:
 
     def jobs(self, path: str, split: str | None, list_name: str) -> list[Job]:
         try:
-            document = _Document(self._files, path, read_json(self._files, path))
+            document = _Document(self._files, path, read_long_json(self._files, path, "annotations", _packed))
         except UnreadableFile as error:
             self._files.report_unreadable(error)
             return []
@@ -71,9 +75,12 @@ class _Document:
         self.images: dict[Any, Image] = {}
         self._videos: dict[Any, Clip] = {}
         self._stills: list[Clip] = []
-        takers = (self._add_category, self._add_video, self._add_image, self._add_annotation)
-        for section, take in zip(_SECTIONS, takers, strict=True):
-            take_each(files, path, section, content.get(section) or (), take)
+        takers = {"categories": self._add_category, "videos": self._add_video, "images": self._add_image}
+        for section, take in takers.items():
+            take_each(files, path, section, content.pop(section, None) or (), take)
+        take_each(
+            files, path, "annotations", self._unusual(content.pop("annotations", None) or []), self._add_annotation
+        )
 
     def clips(self) -> list[Clip]:
         if empty := [video.name for video in self._videos.values() if not video.images]:
@@ -111,10 +118,24 @@ class _Document:
             raise ValueError("no video has its video_id")
         self.images[record["id"]] = image
 
+    def _unusual(self, annotations: list[_Packed]) -> Iterator[Any]:
+        """Give each annotation to its image without unpacking it. Yield those whose image is in doubt, unpacked."""
+        for image_id, packed in annotations:
+            if image_id is not None and (image := self.images.get(image_id)):
+                image.annotations.append(packed)
+            else:
+                yield marshal.loads(packed)
+
     def _add_annotation(self, record: Any) -> None:
         if record["image_id"] not in self.images:
             raise ValueError("no image has its image_id")
-        self.images[record["image_id"]].annotations.append(record)
+        self.images[record["image_id"]].annotations.append(marshal.dumps(record))
+
+
+def _packed(record: Any) -> _Packed:
+    """Return an annotation as bytes, which take a fifth of the room of its objects and go to a worker as they are."""
+    image_id = record.get("image_id") if isinstance(record, dict) else None
+    return image_id if isinstance(image_id, int | str) else None, marshal.dumps(record)
 
 
 def _check(path: str, content: Any) -> None:
@@ -123,8 +144,8 @@ def _check(path: str, content: Any) -> None:
     for section in _SECTIONS:
         if not isinstance(content.get(section) or [], list):
             raise UnreadableFile(path, "damaged_file", f"its `{section}` is not a list; correct it")
-    annotations = content.get("annotations")
-    if annotations and not any(isinstance(record, dict) and "bbox" in record for record in annotations):
+    records = (marshal.loads(packed) for _, packed in content.get("annotations") or ())
+    if content.get("annotations") and not any(isinstance(record, dict) and "bbox" in record for record in records):
         raise UnreadableFile(path, "unknown_file", "none of its annotations has a `bbox`; give an instances file")
 
 

@@ -18,7 +18,10 @@ def whole(value: Any, bits: int = 63) -> int:
 
 def first(record: dict[str, Any], *keys: str) -> Any:
     """Return the value under whichever of the keys the dialect uses."""
-    return record[next((key for key in keys if record.get(key) is not None), keys[0])]
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return record[keys[0]]
 
 
 def take_each(files: Files, path: str, section: str, records: Iterable[Any], take: Callable[[Any], None]) -> None:

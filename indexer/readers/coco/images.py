@@ -6,8 +6,7 @@ from pathlib import Path
 
 from indexer.errors import FramedexError
 from indexer.files import Files, join
-from indexer.parsing.frames import first_size, listed_frames
-from indexer.records import Frames
+from indexer.parsing.frames import image_size, is_listed
 
 _YEAR_FOLDER = re.compile(r"(?:train|val|test|unlabeled)\d{4}")
 _NAMES_TRIED = 200
@@ -41,7 +40,7 @@ class ImageFinder:
             folders = [each for name in own for each in (name, f"images/{name}", f"{name}/images")]
             folders += [beside, join(beside, "images"), "", "images", "frames", "coco", "data"]
         sample = [name for name in names[:: len(names) // _NAMES_TRIED + 1] if _stays_inside(name)]
-        hits = [sum(self._holds(join(folder, name)) for name in sample) for folder in folders]
+        hits = [sum(is_listed(self._files, join(folder, name)) for name in sample) for folder in folders]
         if any(hits) or self._stated is not None:
             return folders[hits.index(max(hits))]
         if sample:
@@ -51,13 +50,10 @@ class ImageFinder:
 
     def locate(self, path: str, size: tuple[int, int]) -> tuple[str, bool, tuple[int, int]]:
         """Return the path to store, whether the file is there, and its size, from the header if `size` has a 0."""
-        exists = self._holds(path)
+        exists = is_listed(self._files, path)
         if exists and 0 in size:
-            size = first_size(self._files, Frames([path])) or size
+            size = image_size(self._files, path) or size
         return self._prefix + path, exists, size
-
-    def _holds(self, path: str) -> bool:
-        return listed_frames(self._files, [path]).exists == [True]
 
 
 def _stays_inside(name: str) -> bool:

@@ -59,7 +59,9 @@ def checked_rows(files: Files, cells: pl.DataFrame, box: tuple[str, ...], path: 
         rows = rows.with_columns(frame=_whole("frame", mark))
         is_other = pl.col("path") != pl.col("path").first().over("sequence", "frame")
         rows = rows.filter(~faults(is_other, "path", "the path that this frame has in an earlier row"))
-    order = pl.col("frame") if "frame" in given else pl.struct(_natural("path").alias("natural"), "path")
+    else:  # Sorting paths is costly, and a sequence of one row needs none.
+        rows = rows.with_columns(ordered=pl.when(pl.col("sequence").is_duplicated()).then("path").otherwise(pl.lit("")))
+    order = pl.col("frame") if "frame" in given else pl.struct(_natural("ordered").alias("natural"), "ordered")
     rows = rows.with_columns(has_box=pl.any_horizontal(_is_given(name) for name in box), position=order.rank("dense"))
     rows = rows.with_columns(position=pl.col("position").rank("dense").over("sequence").cast(pl.Int64) - 1)
 

@@ -4,22 +4,22 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from indexer.columns import Columns, Sequences, objects, owners, run_lengths, starts
 from indexer.errors import UnreadableFile
 from indexer.files import Files, Input
 from indexer.parsing.box_formats import to_corners
-from indexer.parsing.frames import first_size, listed_frames
+from indexer.parsing.frames import first_size, image_size, listed_frames
 from indexer.parsing.own_data import every_size
 from indexer.parsing.split_names import STANDARD_SPLITS, split_named
 from indexer.readers.table.rows import BOX
-from indexer.records import Frames, Job, Sequence, Track
-
-Columns = dict[str, np.ndarray]
+from indexer.records import BadSequence, Frames, Job
 
 _ROWS_PER_JOB = 4096
 
@@ -28,7 +28,7 @@ class _Unconfined(Files):
     """A user's own table may point anywhere."""
 
     def absolute(self, path: str) -> str:
-        return path if path.startswith("/") else f"{self.root}/{path}"
+        return path if path.startswith("/") else f"{self._root}/{path}"
 
 
 @contextmanager
@@ -60,63 +60,93 @@ def jobs(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) ->
         yield Job(None, partial(_read, rows=part, box_format=box_format, normalized=normalized))
 
 
-def _read(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -> list[Sequence]:
+def _read(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -> Sequences:
+    """Read rows that are in order of sequence, track and position."""
     columns = {column.name: column.to_numpy() for column in rows}
-    sequences = []
+    row_counts = run_lengths(columns["sequence"])
+    owner, names = owners(row_counts), columns["sequence"][starts(row_counts)]
+    frame_counts = np.maximum.reduceat(columns["position"], starts(row_counts)) + 1
+    frame_row = starts(frame_counts)[owner] + columns["position"]
+    _, first = np.unique(frame_row, return_index=True)
+    frames = {name: columns[name][first] for name in ("path", "exists")}
+    frames["number"] = columns["frame" if columns["frame"].dtype.kind == "i" else "position"][first]
     with _unconfined(files) as anywhere:
-        for own in _runs(columns, "sequence"):
-            anywhere.sequence = own["sequence"][0]
-            try:
-                sequences.append(_sequence(anywhere, own, box_format, normalized))
-            except UnreadableFile as error:
-                anywhere.report_unreadable(error)
-    return sequences
+        frames["size"], is_kept = _sizes(anywhere, names, frame_counts, frames, normalized)
+
+    boxed = {name: values[columns["has_box"]] for name, values in (columns | {"owner": owner}).items()}
+    box_counts = run_lengths(boxed["owner"], boxed["track"])
+    categories = objects(next(filter(None, own), None) for own in _pieces(boxed["category"], box_counts))
+    track_counts = np.bincount(boxed["owner"][starts(box_counts)], minlength=len(names))
+    scales = frames["size"][frame_row[columns["has_box"]]] if normalized else None
+    lists = objects(tuple(dict.fromkeys(filter(None, own))) for own in _pieces(columns["split"], row_counts))
+    read = Sequences(
+        {
+            "name": names,
+            "lists": lists,
+            "category": objects(own[0] if len(set(own)) == 1 else None for own in _pieces(categories, track_counts)),
+            "is_video": frame_counts > 1,
+            "num_frames": frame_counts,
+            "num_tracks": track_counts,
+        },
+        frames,
+        {"id": boxed["track"][starts(box_counts)], "category": categories, "num_boxes": box_counts},
+        {
+            "frame": boxed["position"],
+            "corners": to_corners(np.stack([boxed[name] for name in BOX], axis=1), box_format, scales),
+            "absent": boxed["absent"],
+            "obscured": boxed["visible_ratio"] == 0,
+            "visible_ratio": boxed["visible_ratio"],
+        },
+    ).only(is_kept)
+    read.sequences["split"] = objects(map(partial(_split, files), read.sequences["name"], read.sequences["lists"]))
+    return read.within_limits(partial(_report_too_large, files, read))
 
 
-def _sequence(files: Files, rows: Columns, box_format: str, normalized: bool) -> Sequence:
-    _, first = np.unique(rows["position"], return_index=True)
-    numbers = rows["frame"][first] if rows["frame"].dtype.kind == "i" else None
-    frames = Frames(rows["path"][first].tolist(), rows["exists"][first], numbers)
-    sizes = every_size(files, frames) if normalized else None
-    frames.size = first_size(files, frames) if sizes is None else sizes
+def _sizes(
+    files: Files, names: np.ndarray, counts: np.ndarray, frames: Columns, normalized: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each frame's size (N, 2), and whether each sequence has the sizes that its boxes need."""
+    sizes, is_kept = list[Any](), np.ones(len(names), bool)
+    paths, exists = (_pieces(frames[name], counts) for name in ("path", "exists"))
+    for row, (files.sequence, own, on_disk) in enumerate(zip(names, paths, exists, strict=True)):
+        if not normalized:
+            size = image_size(files, own[0]) if on_disk == [True] else first_size(files, Frames(own, on_disk))
+            sizes += [size or (0, 0)] * len(own)
+            continue
+        try:
+            sizes += every_size(files, Frames(own, on_disk)).tolist()
+        except UnreadableFile as error:
+            files.report_unreadable(error)
+            sizes += [(0, 0)] * len(own)
+            is_kept[row] = False
+    return np.array(sizes, np.int32), is_kept
 
-    boxed = {name: values[rows["has_box"]] for name, values in rows.items()}
-    tracks = [_track(own, box_format, sizes) for own in _runs(boxed, "track")]
-    categories = {track.category for track in tracks}
-    lists = tuple(dict.fromkeys(filter(None, rows["split"].tolist())))
-    category = categories.pop() if len(categories) == 1 else None
-    try:
-        return Sequence(rows["sequence"][0], frames, tracks, category, _split(files, lists), lists, len(frames) > 1)
-    except ValueError as error:
-        raise UnreadableFile(frames.paths[0], "over_limit", f"{error}; split the video") from None
 
-
-def _track(rows: Columns, box_format: str, sizes: np.ndarray | None) -> Track:
-    numbers = np.stack([rows[name] for name in BOX], axis=1)
-    return Track(
-        to_corners(numbers, box_format, None if sizes is None else sizes[rows["position"]]),
-        rows["position"],
-        int(rows["track"][0]),
-        next(filter(None, rows["category"]), None),
-        absent=rows["absent"],
-        obscured=rows["visible_ratio"] == 0,
-        visible_ratio=rows["visible_ratio"],
+def _report_too_large(files: Files, read: Sequences, row: int, error: BadSequence) -> None:
+    files.sequence = read.sequences["name"][row]
+    files.report(
+        "over_limit", f"{error}; split the video", read.frames["path"][read.sequences["num_frames"][:row].sum()]
     )
 
 
-def _split(files: Files, lists: tuple[str, ...]) -> str | None:
-    meant = set(map(split_named, lists))
-    splits = [split for split in STANDARD_SPLITS if split in meant]
+def _split(files: Files, sequence: str, lists: tuple[str, ...]) -> str | None:
+    splits, is_set_aside = _meaning(lists)
     if len(splits) > 1:
+        files.sequence = sequence
         message = f"its rows are in {' and '.join(splits)}, and all count as {splits[0]}"
         files.report("split_overlap", message, None, severity="warning")
-    is_set_aside = None in meant and splits == ["train"]  # Some of its rows have a value such as `holdout`.
     return splits[0] if splits and not is_set_aside else None
 
 
-def _runs(columns: Columns, key: str) -> Iterator[Columns]:
-    """Yield the stretches of rows that agree in `key`."""
-    values = columns[key]
-    starts = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
-    for start, end in pairwise([0, *starts, len(values)] if len(values) else []):
-        yield {name: column[start:end] for name, column in columns.items()}
+@lru_cache
+def _meaning(lists: tuple[str, ...]) -> tuple[list[str], bool]:
+    """Return the splits that these values name, and whether one such as `holdout` keeps them from training."""
+    meant = set(map(split_named, lists))
+    splits = [split for split in STANDARD_SPLITS if split in meant]
+    return splits, None in meant and splits == ["train"]
+
+
+def _pieces(column: np.ndarray, counts: np.ndarray) -> Iterator[list[Any]]:
+    """Yield the column's values in groups of `counts`."""
+    values = column.tolist()
+    return (values[start:end] for start, end in pairwise([0, *np.cumsum(counts).tolist()]))
