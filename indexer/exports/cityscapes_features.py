@@ -8,8 +8,9 @@ import numpy as np
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.exports.tensorflow_formats import Feature
+from indexer.media import png
 from indexer.media.frame_store import FrameStore
-from indexer.media.pictures import Picture, open_image
+from indexer.media.pictures import Picture
 from indexer.parsing.cityscapes import FIRST_INSTANCE, class_of
 from indexer.parsing.geometry import decode_16_bit, depth_of
 from indexer.parsing.masks import measure
@@ -79,10 +80,9 @@ class Features:
 
     def _png(self, row: int) -> Picture:
         picture = self.store.picture(row)
-        with open_image(picture.data, picture.path) as image:
-            if image.format != "PNG":
-                raise UnreadableFile(picture.path, "damaged_file", f"it holds a {image.format}; save it as a PNG")
-            image.verify()  # The bytes are copied undecoded, so only their checksums can show damage.
+        if not picture.data.startswith(png.SIGNATURE):
+            raise UnreadableFile(picture.path, "damaged_file", "it holds another format; save it as a PNG")
+        png.checked_copy(picture.data, picture.path)  # The bytes are copied undecoded, so damage would not show.
         return picture
 
     def _values(self, frame: Frame, column: str, image: Picture) -> np.ndarray:

@@ -8,6 +8,8 @@ import time
 import zlib
 from collections.abc import Iterator
 from enum import Enum
+from itertools import chain
+from typing import Any
 
 import deflate
 import numpy as np
@@ -89,11 +91,13 @@ def checked_copy(data: bytes, path: str) -> bytes:
         if left < width
     ]
     rows = deflate.zlib_compress(_checked_rows(b"".join(bodies[b"IDAT"]), passes, path), 0)
-    kept = [(name, body) for name in (b"IHDR", b"PLTE") for body in bodies[name][:1]]
-    parts = [SIGNATURE]
-    for name, body in (*kept, (b"IDAT", rows), (b"IEND", b"")):
-        parts += [len(body).to_bytes(4), name, body, deflate.crc32(body, deflate.crc32(name)).to_bytes(4)]
-    return b"".join(parts)
+    kept = [_chunk(name, body) for name in (b"IHDR", b"PLTE") for body in bodies[name][:1]]
+    return b"".join(chain([SIGNATURE], *kept, _chunk(b"IDAT", rows), _chunk(b"IEND", b"")))
+
+
+def _chunk(name: bytes, body: Any) -> tuple[bytes, ...]:
+    """Return the parts of a chunk whose `body` is any bytes-like object."""
+    return len(body).to_bytes(4), name, body, deflate.crc32(body, deflate.crc32(name)).to_bytes(4)
 
 
 def _header(data: bytes) -> tuple[int, int, bytes] | None:

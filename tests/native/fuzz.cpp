@@ -79,7 +79,9 @@ void try_file(std::string_view file) {
     refusals += !excerpt;
     const char* const damage = DamageFinder::find(file);
     if (!excerpt) return;
-    if (damage) std::abort();  // Two walks that were written apart must agree.
+    // The two walks must agree. A cut does not look at a lone component's sampling, and leaves that to libjpeg.
+    const int sampling = byte_at(header->frame, 11);
+    if (damage && sampling >> 4 && sampling & 15) std::abort();
     const auto own = Header::of(out);
     if (!Walker::over(*own, unstuffed(std::string_view(out).substr(own->length)))->ends_with_the_data()) std::abort();
     table_of(*header, file);

@@ -2,9 +2,13 @@
 
 import itertools
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+
+from tests.defaults.lossless import lossless_jpeg
 from tests.jpegs import SAMPLINGS, jpeg_of
 
 ROUNDS = int(os.environ.get("FRAMEDEX_FUZZ_ROUNDS", "10000"))
@@ -17,6 +21,9 @@ def test_mutated_files_and_tables_trouble_no_sanitizer(tmp_path):
         (tmp_path / f"{seed}.jpg").write_bytes(
             jpeg_of(size, seed, sampling, restart, optimise, (40, 100)[seed % 3 == 0])
         )
+    for path in (Path(__file__).parents[1] / "data/jpegs").iterdir():
+        shutil.copy(path, tmp_path)
+    (tmp_path / "lossless.jpg").write_bytes(lossless_jpeg(np.arange(90, dtype=np.uint8).reshape(5, 6, 3)))
     source, program = Path(__file__).with_name("fuzz.cpp"), tmp_path / "fuzz"
     subprocess.run([os.environ.get("CXX", "c++"), "-std=c++17", *SANITIZED, source, "-o", program], check=True)
 
