@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from framedex.report.charts import Chart, frame_histogram
@@ -12,10 +11,12 @@ from indexer import FramedexError, Index
 from indexer.splits import require_known
 from loader.choose.catalog import NoUsableTrack, TrackLosses
 from loader.choose.selection import Choice
+from loader.choose.several import SeveralObjects
 from loader.recipe import Recipe
 from loader.running.stages import Stages
 
-_SAMPLES = 10_000
+_SAMPLES, _FEWEST_SAMPLES = 10_000, 100
+_MOST_OBJECTS_LOOKED_AT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,16 @@ def _attempt(index: Index, recipe: Recipe, datasets: list[str], splits: list[str
 
 def _plan(stages: Stages) -> pl.DataFrame:
     """As `Loader.plan`, but spread over the epoch, since an evaluation goes through the datasets in order."""
-    is_short = stages.samples <= _SAMPLES
-    return stages.choose(0, np.arange(stages.samples) if is_short else spread(stages.samples, _SAMPLES)).describe()
+    return stages.choose(0, spread(stages.samples, _samples_to_plan(stages))).describe()
+
+
+def _samples_to_plan(stages: Stages) -> int:
+    """Plan fewer where each sample looks at every object of a crowded sequence."""
+    if not isinstance(stages.sampler, SeveralObjects):
+        return _SAMPLES
+    sequences = stages.catalog.sequences
+    crowd = int((sequences.track_stop - sequences.track_start).max(initial=1))
+    return min(max(_MOST_OBJECTS_LOOKED_AT // crowd, _FEWEST_SAMPLES), _SAMPLES)
 
 
 def _mix(trial: _Trial, datasets: list[str]) -> Chart:

@@ -15,7 +15,7 @@ from loader.targets.steps import Anchors
 
 def grid_of(batch: Batch, recipe: Recipe | None) -> tuple[AnchorGrid | None, list[str]]:
     """The recipe's grid, or else a named one that fits the labels, and a note if that is a guess."""
-    if "anchor_labels" not in batch:
+    if "anchor_labels" not in batch or getattr(batch.get("target_images"), "ndim", 0) < 2:
         return None, []
     for step in recipe.device if recipe else ():
         if isinstance(step, Anchors) and _fits(grid := step.grid, batch):
@@ -36,7 +36,7 @@ def _fits(grid: AnchorGrid, batch: Batch) -> bool:
 
 def foreground_anchors(values: Values, grid: AnchorGrid | None) -> np.ndarray:
     """(n, 4) in the target's pixels."""
-    if grid is None:
+    if grid is None or "target_images" not in values:
         return np.zeros((0, 4))
     grid, index = replace(grid, max_size=max(values["target_images"].shape[-2:])), []
     for level, labels in zip(grid.levels, values["anchor_labels"], strict=True):

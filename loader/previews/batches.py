@@ -11,13 +11,13 @@ from loader.choose.catalog import Catalog
 from loader.previews.anchors import foreground_anchors, grid_of
 from loader.previews.frames import declared_tiles, frame_tiles
 from loader.previews.hard_examples import hard_strips
-from loader.previews.layout import TILE_HEIGHT, Card, Strip, sheet
+from loader.previews.layout import TILE_HEIGHT, Card, Strip, Tile, sheet
 from loader.previews.origins import Origin, origins_of
+from loader.previews.shapes import drawable
 from loader.previews.tensors import Values, sample_of, without_own_normalizing
 from loader.record import Record
 from loader.running.executor import Loaded
 from loader.running.stages import Stages
-from loader.targets.anchor_grid import AnchorGrid
 
 _DETAILS = ("category", "sequence_category", "supervision", "state")
 _MOTION = {"translation": "m", "yaw": "rad"}
@@ -62,6 +62,13 @@ def preview(batch: Batch, batches: _Loader | None = None) -> Image.Image:
 
 def batch_sheet(batch: Batch, stages: Stages | None = None, receipts: Receipts | None = None) -> Image.Image:
     _check(batch)
+    return sheet(*_cards(batch, len(batch["sample"]), stages, receipts))
+
+
+def _cards(
+    batch: Batch, samples_on_sheet: int, stages: Stages | None, receipts: Receipts | None
+) -> tuple[list[Card], list[str]]:
+    """Return a card for each of the batch's samples, and the notes for the sheet."""
     grid, notes = grid_of(batch, stages.recipe if stages else None)
     records = receipts.find(batch) if receipts else None
     catalog, origins = None, list[Origin | None]([None] * len(batch["sample"]))
@@ -70,12 +77,23 @@ def batch_sheet(batch: Batch, stages: Stages | None = None, receipts: Receipts |
         notes.append(f"{stages.recipe.name}, seed {stages.seed}, epoch {records[0].draws.epoch}")
     elif stages:
         notes.append(_STRANGER)
-    height = TILE_HEIGHT * (2 if len(origins) == 1 else 1)
+    height = TILE_HEIGHT * (2 if samples_on_sheet == 1 else 1)
     kinds, shown = (
         (stages.recipe.kinds, without_own_normalizing(batch, stages.recipe)) if stages else (_USUAL_KINDS, batch)
     )
-    cards = [_card(sample_of(shown, row), kinds, grid, origin, catalog, height) for row, origin in enumerate(origins)]
-    return sheet(cards, notes)
+    cards = []
+    for row, origin in enumerate(origins):
+        values, left_out = drawable(sample_of(shown, row), kinds)
+        tiles = frame_tiles(values, origin, foreground_anchors(values, grid), height)
+        tiles += declared_tiles(values, kinds, origin, height)
+        if not tiles:
+            advice = "Pass it as the loader gives it, before any loader.compat, or declare them in the recipe's kinds."
+            raise ValueError(
+                f"the batch has no images to draw, only {', '.join(values)}. {' '.join(left_out) or advice}"
+            )
+        cards.append(_card(values, tiles, origin, catalog))
+        notes += left_out
+    return cards, notes
 
 
 def _check(batch: Batch) -> None:
@@ -83,21 +101,7 @@ def _check(batch: Batch) -> None:
         raise TypeError('expected a batch as the loader gives it: a dict with "sample", before any loader.compat')
 
 
-def _card(
-    values: Values,
-    kinds: Mapping[str, Kind],
-    grid: AnchorGrid | None,
-    origin: Origin | None,
-    catalog: Catalog | None,
-    height: int,
-) -> Card:
-    tiles = frame_tiles(values, origin, foreground_anchors(values, grid), height)
-    tiles += declared_tiles(values, kinds, origin, height)
-    if not tiles:
-        raise ValueError(
-            f"the batch has no images to draw, only {', '.join(values)}. "
-            "Pass it as the loader gives it, before any loader.compat, or declare them in the recipe's kinds."
-        )
+def _card(values: Values, tiles: list[Tile], origin: Origin | None, catalog: Catalog | None) -> Card:
     title = f"sample {values['sample']}" + (" (a replacement)" if origin and origin.is_replacement else "")
     details = [values[key] for key in _DETAILS if isinstance(values.get(key), str)]
     details += [f"{key} {values[key]:.3g} {unit}" for key, unit in _MOTION.items() if key in values]

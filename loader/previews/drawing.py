@@ -77,6 +77,8 @@ class Drawing:
 
     def hatch(self, padding: np.ndarray) -> None:
         """Thin lines, light beside dark, so that both they and what fills the padding show."""
+        if not padding.any():
+            return
         y, x = np.ogrid[: self._image.height, : self._image.width]
         padding, phase = self._stretched(padding), (x + y) % 9
         self._blend(padding * (phase == 0) * 0.6, PADDING)

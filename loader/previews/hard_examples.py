@@ -14,7 +14,8 @@ _SIDE = 72
 
 def hard_strips(values: Values, catalog: Catalog | None) -> list[Strip]:
     """With the `catalog` of the batch's loader, crops get their sequence's name and stand in for stored features."""
-    return [_strip(values, kind, catalog) for kind in ("positive", "negative") if len(values.get(_valid(kind), ()))]
+    kinds = (kind for kind in ("positive", "negative") if f"hard_{kind}_items" in values)
+    return [_strip(values, kind, catalog) for kind in kinds if len(values.get(_valid(kind), ()))]
 
 
 def _valid(kind: str) -> str:
@@ -22,7 +23,7 @@ def _valid(kind: str) -> str:
 
 
 def _strip(values: Values, kind: str, catalog: Catalog | None) -> Strip:
-    valid = values[_valid(kind)]
+    valid = values[_valid(kind)].astype(bool)
     items, heading = values[f"hard_{kind}_items"][valid].tolist(), f"hard {kind}s: {valid.sum()} of {len(valid)}"
     if f"hard_{kind}_images" in values:
         crops = list(pixels_of(values[f"hard_{kind}_images"][valid]))

@@ -38,9 +38,14 @@ def _on_host(value: Any) -> Any:
 def without_own_normalizing(batch: Batch, recipe: Recipe) -> Batch:
     """Return the batch with its images as uint8, if the recipe has a mean and deviation that nobody could guess."""
     for step in (step for step in recipe.device if isinstance(step, Normalize) and step != Normalize()):
-        images = (key for key in batch if recipe.kinds.get(key) == "images" and batch[key].is_floating_point())
+        images = (key for key in batch if recipe.kinds.get(key) == "images" and _is_float_rgb(batch[key]))
         return batch | {key: step.undo(batch[key]) for key in images}
     return batch
+
+
+def _is_float_rgb(images: Any) -> bool:
+    is_float = isinstance(images, torch.Tensor) and images.is_floating_point()
+    return is_float and images.shape[-3:-2] == (3,) and images.numel() > 0
 
 
 def pixels_of(images: np.ndarray) -> np.ndarray:
