@@ -216,7 +216,9 @@ def test_a_siam_rcnn_batch_takes_few_operations(index):
 
     class Counting(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            operations.append(function)
+            is_bare_colon = function is torch.ops.aten.slice.Tensor and args[2:] == (0, 2**63 - 1)
+            if not is_bare_colon:  # Only older versions of torch dispatch those.
+                operations.append(function)
             return function(*args, **(kwargs or {}))
 
     samples = loader.Samples(index, recipes.siam_rcnn(short_edge=64), samples=2)
