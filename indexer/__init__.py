@@ -2,10 +2,11 @@
 
 from indexer.building.build import build
 from indexer.checking.check import check
+from indexer.copying import copy
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, open
 from indexer.mining.mine import mine
 from indexer.packing.pack import pack
 from indexer.source import Source
 
-__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "check", "mine", "open", "pack"]
+__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "check", "copy", "mine", "open", "pack"]

@@ -12,13 +12,22 @@ from indexer.errors import FramedexError
 from indexer.media.named_frames import NamedFrames
 from indexer.mining.queries import mined_table, nearest_tracks
 from indexer.schema import MINED_TABLES
-from indexer.store.generations import Hold, current_generation
+from indexer.store.layout import current_generation, index_folder
+from indexer.store.locks import Hold
 from indexer.store.manifest import read_manifest
 from indexer.summary import counts
 from indexer.tables import Tables
 
 # On `sequences`: the row of `frames` at which each starts.
 FIRST_ROW = pl.col("num_frames").cast(pl.Int64).cum_sum() - pl.col("num_frames")
+
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+# Polars would run these on a copy in memory, and report success. One may also follow a WITH clause.
+_WRITES = re.compile(
+    r"^[\s(;]*(update|delete|insert|merge|truncate|create|alter|drop)\b|\b(delete\s+from|insert\s+into)\b|"
+    r"\bupdate\b.*\bset\b",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Index(Tables):
@@ -37,9 +46,9 @@ class Index(Tables):
     def __init__(
         self, path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False
     ) -> None:
-        generation = current_generation(Path(path))
+        generation = current_generation(path := index_folder(path))
         self.snapshot, self._hold = snapshot, Hold(generation)
-        super().__init__(Path(path), generation, read_manifest(generation))
+        super().__init__(path, generation, read_manifest(generation))
         self._frames: dict[str, NamedFrames] = {}
         for name, root in (roots or {}).items():
             self._require(name)
@@ -125,8 +134,10 @@ class Index(Tables):
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query in Polars' SQL dialect over the tables, and return its rows. Every int32 column is int64 here."""
-        tables, unavailable = {name: self.table(name) for name in self.table_names()}, {}
-        for name in set(MINED_TABLES).intersection(re.findall(r"\w+", query)):
+        if _WRITES.search(_QUOTED_OR_COMMENT.sub(" ", query)):
+            raise FramedexError("Queries only read. To change the tables, edit the dataset and run `framedex build`.")
+        tables, unavailable = {}, {}
+        for name in {*self.table_names(), *MINED_TABLES}.intersection(re.findall(r"\w+", query)):
             try:
                 tables[name] = self.table(name)
             except FramedexError as error:  # The word may be only an alias, or part of a string.

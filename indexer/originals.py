@@ -112,6 +112,6 @@ def _stamp_if_same(storage: Storage, location: Location, stamp: Stamp) -> Stamp 
         data, now = read_and_stamp(storage, location)
         if now.checksum == stamp.checksum:
             return now
-        if stamp.checksum is None and now.size == stamp.size and storage.packed_copy_matches(location, data):
+        if stamp.checksum is None and stamp.size in (None, now.size) and storage.packed_copy_matches(location, data):
             return now
     return None

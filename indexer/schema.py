@@ -88,7 +88,9 @@ TABLES: dict[str, pa.Schema] = {
 MINED_TABLES = ("items", "embeddings", "neighbours")
 
 # A table is a folder of the index, so a reader cannot give one of its own any of these names.
-RESERVED_NAMES = frozenset({*TABLES, *MINED_TABLES, "arrays", "mining", "packs", "current", "generations"})
+RESERVED_NAMES = frozenset({*TABLES, *MINED_TABLES, "arrays", "mining", "packs", "checksums", "current", "generations"})
+
+DATASET_NAME = r"\w[\w.+-]{0,99}"  # It becomes a file name.
 
 # Tables that describe the index rather than the data, and so have no digests.
 BUILD_RECORDS = ("packed", "problems", "inputs")

@@ -10,8 +10,7 @@ from typing import Any
 import polars as pl
 
 from indexer.errors import FramedexError
-
-_NAME = r"\w[\w.+-]{0,99}"  # It becomes a file name.
+from indexer.schema import DATASET_NAME
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Source:
             raise FramedexError("A source's table must be a Polars DataFrame, and its format table.")
         if self.path == "":  # Usually an unset shell variable, which would otherwise index the working folder.
             raise FramedexError("A source has an empty path. Give the dataset's root, or . for this folder.")
-        if self.name is not None and not re.fullmatch(_NAME, self.name):
+        if self.name is not None and not re.fullmatch(DATASET_NAME, self.name):
             raise FramedexError(f"{self.name!r} cannot name a dataset; use letters, digits and . _ + -")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from indexer.mining.store import Mined, is_mined
 from indexer.tables import Tables
 
 _SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
@@ -84,3 +85,37 @@ def problem_kinds(index: Tables, datasets: Collection[str]) -> list[ProblemKind]
         .sort("severity", "count", "kind", descending=[False, True, False])
     )
     return [ProblemKind(**row) for row in kinds.collect().iter_rows(named=True)]
+
+
+@dataclass(frozen=True)
+class PackSummary:
+    dataset: str
+    files: int
+    shards: int
+    bytes: int
+
+
+def packs(index: Tables) -> list[PackSummary]:
+    """Return the size of each dataset's pack, if it has one."""
+    totals = index.table("packed").group_by("dataset").agg(pl.len(), pl.col("file").n_unique(), pl.col("length").sum())
+    return [PackSummary(*row) for row in totals.sort("dataset").collect().iter_rows()]
+
+
+@dataclass(frozen=True)
+class MiningSummary:
+    """`source` says what made the embeddings, and `stale` are the datasets that have changed since."""
+
+    items: int
+    datasets: list[str]
+    source: str
+    has_features: bool
+    stale: list[str]
+
+
+def mining(index: Tables) -> MiningSummary | None:
+    """Describe the index's mining, if it has one."""
+    if not is_mined(index):
+        return None
+    record = Mined(index, datasets=[]).record
+    stale = record.changed(index, record.digests)
+    return MiningSummary(record.count, list(record.digests), record.source, record.has_features, stale)

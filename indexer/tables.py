@@ -1,6 +1,5 @@
 """Reading the Parquet tables of one generation. `Index` adds the mined tables and SQL to this."""
 
-import os
 from pathlib import Path
 
 import polars as pl
@@ -10,15 +9,15 @@ import pyarrow.parquet as pq
 from indexer.errors import FramedexError
 from indexer.forks import require_working_polars
 from indexer.readers import built_in_tables, facts_of
-from indexer.schema import BUILD_RECORDS, IMAGE_COLUMN, MINED_TABLES, TABLES
+from indexer.schema import IMAGE_COLUMN, MINED_TABLES, TABLES
+from indexer.store.checksums import is_expected, verified
 from indexer.store.digests import Digests
 from indexer.store.generations import Draft
-from indexer.store.layout import reader_tables_in
+from indexer.store.layout import GENERATIONS, index_of, reader_tables_in
 from indexer.store.manifest import Dataset
 from indexer.store.rewriting import scan_files
 from indexer.store.writer import table_path
 
-_PARQUET_END = b"PAR1"
 _IN_EVERY_VERSION = ("sequences", "frames", "tracks", "boxes", "splits")
 
 
@@ -27,20 +26,25 @@ class Tables:
 
     Attributes:
         path: The index's folder.
-        generation: The folder of this generation's files.
         manifest: Each dataset's name, with where it came from.
         roots: Each dataset's name, with the folder that its paths start from.
     """
 
     def __init__(self, path: Path, generation: Path, manifest: dict[str, Dataset]) -> None:
-        self.path, self.generation, self.manifest = path.absolute(), generation, manifest
+        self.path, self._generation, self.manifest = path, generation, manifest
         self.roots = {name: Path(dataset.root) for name, dataset in manifest.items()}
-        self._digests = dict[str, Digests]()
+        self._digests, self._verified = dict[str, Digests](), set[Path]()
 
     @staticmethod
     def of_draft(draft: Draft) -> "Tables":
         """Open an unpublished generation as it is now, for a writer that reads what it has written."""
         return Tables(draft.folder.parents[1], draft.folder, dict(draft.datasets))
+
+    @property
+    def generation(self) -> Path:
+        """The folder of this generation's files."""
+        moved = self._generation / GENERATIONS / "000001"  # by the first command that changes a plain copy
+        return moved if self._generation == index_of(self._generation) and moved.exists() else self._generation
 
     @property
     def datasets(self) -> list[str]:
@@ -64,6 +68,13 @@ class Tables:
         if not parts:
             raise FramedexError(f"There is no table {name!r}. {self._describe_tables()}")
         return pl.concat(parts, how="diagonal_relaxed")
+
+    def table_file(self, name: str, dataset: str) -> Path:
+        """Return the Parquet file of one dataset's table. It is verified whole, the first time."""
+        path = table_path(self.generation, name, dataset)
+        if path not in self._verified:
+            self._verified.add(verified(self.generation, path))
+        return path
 
     def table_names(self) -> list[str]:
         """Return the names of the core tables, of the built-in readers' tables, and of those that plug-ins added."""
@@ -90,23 +101,19 @@ class Tables:
         schemas = facts_of(self.manifest[dataset].format).schemas()
         for table in reader_tables_in(self.generation, dataset):
             if table not in built_in_tables():
-                stored = pq.read_schema(*self._paths(table, [dataset]))
+                stored = pq.read_schema(self.table_file(table, dataset))
                 schemas[table] = pa.schema({each.name: each.type for each in (*schemas.get(table, ()), *stored)})
         return schemas
 
     def _paths(self, table: str, datasets: list[str]) -> list[Path]:
-        paths = [table_path(self.generation, table, each) for each in datasets if self._has_table(table, each)]
-        for path in paths:
-            _require_whole(path)
-        return paths
+        return [self.table_file(table, each) for each in datasets if self._has_table(table, each)]
 
     def _has_table(self, name: str, dataset: str) -> bool:
         """Return whether the dataset wrote the table. One that is lost counts too, so that it is an error."""
         path = table_path(self.generation, name, dataset)
-        if path.exists() or name in _IN_EVERY_VERSION:
+        if is_expected(self.generation, path) or name in _IN_EVERY_VERSION:
             return True
-        columns = self.digests(dataset).stored_columns
-        return path.parent.exists() if columns is None or name in BUILD_RECORDS else f"{name}.sequence" in columns
+        return path.parent.exists() and self.digests(dataset).stored_columns is None  # Format 1 wrote every table.
 
     def _describe_tables(self) -> str:
         return f"The tables are: {', '.join(self.table_names())}; and after mining, {', '.join(MINED_TABLES)}."
@@ -114,17 +121,3 @@ class Tables:
     def _require(self, dataset: str) -> None:
         if dataset not in self.manifest:
             raise FramedexError(f"{self.path} has no dataset {dataset!r}. It has: {', '.join(self.manifest)}.")
-
-
-def _require_whole(path: Path) -> None:
-    """Raise if a Parquet file is missing or cut off, as after an interrupted copy. Polars would not name it."""
-    try:
-        with path.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - len(_PARQUET_END), 0))
-            fault = None if file.read() == _PARQUET_END else "is cut off"
-    except FileNotFoundError:
-        fault = "is missing"
-    except OSError as error:
-        fault = f"cannot be read ({error.strerror})"
-    if fault:
-        raise FramedexError(f"{path}: this file of the index {fault}. Build {path.stem} again.")

@@ -241,3 +241,22 @@ def test_the_digest_follows_the_labels(path, lasot):
     assert digest() == first
     write_text(lasot / "dog/dog-1/groundtruth.txt", "8 6 20 16\n9 7 20 17\n")
     assert digest() != first
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "UPDATE boxes SET x1 = 0",
+        "/* SELECT */ delete from boxes",
+        "INSERT INTO boxes SELECT * FROM boxes",
+        "-- all of it\nTRUNCATE boxes",
+        "DROP TABLE boxes",
+        "CREATE TABLE mine AS SELECT * FROM boxes",
+        "WITH few AS (SELECT 1) UPDATE boxes SET x1 = 0",
+    ],
+)
+def test_queries_only_read(path, lasot, query):
+    index = indexer.build(path, lasot)
+    with pytest.raises(FramedexError, match="Queries only read"):
+        index.sql(query)
+    assert len(index.sql("""SELECT 'update x set' AS "delete from", truncated FROM boxes -- drop table""")) == 6

@@ -1,5 +1,6 @@
 import os
 import pickle
+import re
 import shutil
 import sys
 import tempfile
@@ -209,7 +210,7 @@ def test_a_flipped_bit_in_a_pack_gives_the_right_pixels_or_an_error(tmp_path, wo
             assert_same(by_sample(batches), expected)
         except indexer.UnreadableFile as fault:
             faults[place] = str(fault)
-    assert all("00000.pack is garbled" in fault for fault in faults.values())
+    assert all(re.search(r"00000\.pack: its copy of .*jpg is garbled.*framedex pack", each) for each in faults.values())
     assert {place for place in places if place < head} < faults.keys() < set(places)  # A crop reads only its rows.
 
 

@@ -2,7 +2,6 @@ import errno
 import gc
 import os
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -97,6 +96,9 @@ def test_a_cut_off_file_of_the_index_is_named(built, file):
 )
 def test_a_damaged_manifest_is_explained_in_words(roots, built, text, cause):
     write_text(built.path / "manifest.json", text)
+    with pytest.raises(indexer.FramedexError, match=f"{cause}.*framedex build"):
+        indexer.open(built.path)
+    write_text(built.path / "manifest.spare", text)
     with pytest.raises(indexer.FramedexError, match=f"{cause}.*new folder") as caught:
         indexer.build(built.path, roots)
     assert "Error(" not in str(caught.value)
@@ -150,12 +152,13 @@ def test_a_running_loader_is_not_disturbed_by_a_rebuild(roots, built):
     assert_same(by_sample(make(snapshot)), expected)
 
 
-# Kills its own build before the given step, where a run of like calls that change the index is one step.
+# Builds copy after copy, each in a fork that kills itself one step later than the last, until one gets through.
+# A run of like calls that change the index is one step.
 KILLER = """
-import os, signal, sys
+import itertools, os, shutil, signal, sys
 import indexer
 
-index, root, stop = sys.argv[1], sys.argv[2], int(sys.argv[3])
+built, root = sys.argv[1:]
 calls, previous = 0, None
 
 def watch(event, arguments):
@@ -166,10 +169,16 @@ def watch(event, arguments):
         if calls == stop:
             os.kill(os.getpid(), signal.SIGKILL)
 
-fsync = os.fsync
-os.fsync = lambda descriptor: (watch("fsync", index), fsync(descriptor))
-sys.addaudithook(watch)
-indexer.build(index, root, force=True, workers=1)
+for stop in itertools.count(1):
+    index = shutil.copytree(built, f"{built}-{stop:03}", symlinks=True)
+    if not os.fork():
+        fsync = os.fsync
+        os.fsync = lambda descriptor: (watch("fsync", index), fsync(descriptor))
+        sys.addaudithook(watch)
+        indexer.build(index, root, force=True, workers=1)
+        os._exit(0)
+    if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
+        sys.exit(status)
 """
 
 
@@ -177,13 +186,9 @@ def test_a_build_killed_at_each_step_leaves_a_whole_index(roots, built):
     before = built.boxes.collect()
     same_size_edit(roots[0])
     after = indexer.build(built.path.with_name("expected"), roots).boxes.collect()
+    subprocess.run([sys.executable, "-c", KILLER, built.path, roots[0]], check=True)
     outcomes = []
-    for stop in range(1, 100):
-        index = shutil.copytree(built.path, built.path.with_name(f"copy-{stop}"), symlinks=True)
-        status = subprocess.run([sys.executable, "-c", KILLER, index, roots[0], str(stop)], check=False).returncode
-        if status == 0:
-            break
-        assert status == -signal.SIGKILL
+    for index in sorted(built.path.parent.glob(f"{built.path.name}-*"))[:-1]:
         found = indexer.open(index)
         outcomes.append(found.boxes.collect().equals(after))
         assert outcomes[-1] or found.boxes.collect().equals(before)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from framedex.arguments import IndexPath, Overwrite, RecipeOptions, Roots, roots_from
+from framedex.commands.pack import describe_pack
 from framedex.terminal import counted, show, show_table
 
 if TYPE_CHECKING:
@@ -71,14 +72,24 @@ def _print(index: "Index", as_json: bool) -> None:
 
     datasets = [summary.counts(index, name) for name in index.datasets]
     categories = summary.boxes_per_category(index)
+    packs, mining = summary.packs(index), summary.mining(index)
     if as_json:
         histogram = [{"category": category, "boxes": boxes} for category, boxes in categories.items()]
-        typer.echo(json.dumps({"datasets": [_as_object(each) for each in datasets], "categories": histogram}, indent=2))
+        derived = {"packs": [asdict(each) for each in packs], "mining": mining and asdict(mining)}
+        typer.echo(json.dumps({"datasets": [*map(_as_object, datasets)], "categories": histogram, **derived}, indent=2))
         return
     show_table(("dataset", "split", *_NUMBERS), [row for each in datasets for row in _rows(each)], numeric=_NUMBERS)
     if categories:
         show()
         _show_histogram(categories)
+    if packs or mining:
+        show()
+    for pack in packs:
+        show(f"Packed {describe_pack(pack)}.")
+    if mining:
+        made = f"by {mining.source}{', with features' * mining.has_features}"
+        stale = f" It is stale for {', '.join(mining.stale)}." * bool(mining.stale)
+        show(f"Mined {counted(mining.items, 'item')} of {', '.join(mining.datasets)}, {made}.{stale}")
 
 
 def _as_object(dataset: "DatasetCounts") -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """`framedex pack`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from framedex.arguments import IndexPath, RayAddress, Roots, Workers, roots_from
 from framedex.terminal import counted, show
+
+if TYPE_CHECKING:
+    from indexer.summary import PackSummary
 
 
 def pack(
@@ -16,15 +19,18 @@ def pack(
     ray: RayAddress = None,
 ) -> None:
     """Copy the images into a few large files, from which a crop decodes only its own blocks."""
-    from rich.filesize import decimal
-
     import indexer
+    from indexer import summary
 
     index = indexer.open(path, roots=roots_from(roots))
     index = indexer.pack(index, datasets=datasets or (), workers=workers, ray=ray, progress=True)
-    for name in dict.fromkeys(datasets or index.datasets):
-        rows = index.table("packed", name).select("file", "length").collect()
-        show(
-            f"{name}: {counted(len(rows), 'file')} in {counted(rows['file'].n_unique(), 'shard')} of "
-            f"{decimal(int(rows['length'].sum()))} in all"
-        )
+    for each in summary.packs(index):
+        if each.dataset in (datasets or index.datasets):
+            show(describe_pack(each))
+
+
+def describe_pack(pack: "PackSummary") -> str:
+    from rich.filesize import decimal
+
+    shards = f"{counted(pack.shards, 'shard')} of {decimal(pack.bytes)} in all"
+    return f"{pack.dataset}: {counted(pack.files, 'file')} in {shards}"

@@ -104,7 +104,7 @@ def _attach(draft: Draft, name: str, format: str, file: Path) -> None:
         cause = f"The first fault: {problems[0].sequence}: {problems[0].message}." if problems else "Check the file."
         raise FramedexError(f"{file}: no frame of {name} has {format} here. {cause}")
 
-    replace_file(table_path(draft.folder, format, name), schema, parts)
+    replace_file(draft.folder, table_path(draft.folder, format, name), schema, parts)
     _replace_problems(draft, name, format, problems)
     _replace_input(draft, name, format, replace(files.inputs[-1], path=str(file)))
     attachments = {**dataset.attachments, format: str(file)}

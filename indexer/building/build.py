@@ -1,7 +1,6 @@
 """`indexer.build`: adding datasets to an index, and refreshing or removing them."""
 
 import logging
-import shutil
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,7 +11,7 @@ import polars as pl
 from indexer.arguments import as_list
 from indexer.building.attaching import attach, declared_attachment, is_attachment
 from indexer.building.pruning import prune_generations
-from indexer.building.refreshing import recorded_source, with_recorded
+from indexer.building.refreshing import leave_as_it_is, recorded_source, with_recorded
 from indexer.building.updating import Update
 from indexer.errors import FramedexError
 from indexer.index import Index
@@ -21,7 +20,10 @@ from indexer.parallel import open_pool
 from indexer.pool import Pool
 from indexer.readers import Located, locate
 from indexer.source import Source
-from indexer.store.generations import Draft, current_generation, next_generation
+from indexer.store.checksums import discard
+from indexer.store.generations import Draft, next_generation
+from indexer.store.layout import current_generation, index_folder
+from indexer.store.manifest import read_manifest_or_spare
 
 SourceLike = str | Path | Source | pl.DataFrame
 Request = tuple[Located, list[str]]  # a source, and the splits wanted from it
@@ -48,21 +50,22 @@ def build(
     nothing readable raises `FramedexError`, and the index stays as it was.
 
     A dataset whose files and options are unchanged is not read again, unless `force` is set. `remove` takes
-    datasets out, and `prune` then deletes the old generations. With neither and no sources, all are refreshed.
+    datasets out, and `prune` then deletes the old generations. With neither and no sources, all are refreshed, which
+    also mends damaged tables and gives an older index its checksums.
     Pruning spares a generation that is open somewhere, and without `force` one that has a frame's only copy.
     `ray` is the HOST:PORT of a Ray cluster to read on, in place of this machine's cores.
     """
-    path, wanted, removed = Path(path), as_list(splits), as_list(remove)
+    path, wanted, removed = index_folder(path), as_list(splits), as_list(remove)
     if sources is not None:
         requests = _requested([sources] if isinstance(sources, SourceLike) else list(sources), wanted)
     elif wanted:
         raise FramedexError("Splits choose from a source. Give the source too.")
     else:
-        current_generation(path)  # It has to exist.
-        requests = [] if removed or prune else _recorded(Index(path))
+        generation = current_generation(path)
+        requests = [] if removed or prune else _recorded(generation)
 
     datasets = [source for source, _ in requests if not is_attachment(source.format)]
-    if requests or removed:
+    if requests or removed or not prune:
         with open_pool(workers, ray, [source.root for source in datasets]) as pool, next_generation(path) as draft:
             _remove(draft, removed)
             has_read = _read(draft, requests, force, pool, progress)
@@ -90,13 +93,13 @@ def _requested(sources: list[SourceLike], splits: list[str]) -> list[Request]:
     return [(replace(source, lists={}) if is_attachment(source.format) else source, splits) for source in located]
 
 
-def _recorded(index: Index) -> list[Request]:
+def _recorded(generation: Path) -> list[Request]:
     requests = []
-    for name, dataset in index.manifest.items():
+    for name, dataset in read_manifest_or_spare(generation).items():
         if dataset.options.get("in_memory"):
-            _log.info("%s came from a DataFrame, and stays as it is.", name)
-        elif not Path(dataset.root).exists() and shard_folder(index.generation, name).exists():
-            _log.info("%s is packed and its root is gone, so it stays as it is.", name)
+            leave_as_it_is(generation, name, "came from a DataFrame")
+        elif not Path(dataset.root).exists() and shard_folder(generation, name).exists():
+            leave_as_it_is(generation, name, "is packed and its root is gone")
         else:
             source, splits = recorded_source(name, dataset)
             requests.append((locate(source), splits))
@@ -108,7 +111,7 @@ def _remove(draft: Draft, names: list[str]) -> None:
         if name not in draft.datasets:
             raise FramedexError(f"There is no dataset {name!r} to remove. The index has: {', '.join(draft.datasets)}.")
         draft.drop(name)
-        shutil.rmtree(shard_folder(draft.folder, name), ignore_errors=True)
+        discard(draft.folder, shard_folder(draft.folder, name))
 
 
 def _read(draft: Draft, requests: list[Request], force: bool, pool: Pool, progress: bool) -> bool:

@@ -11,8 +11,9 @@ from indexer.media.pictures import Picture
 from indexer.packing.reading import shard_folder
 from indexer.packing.shards import read_listings
 from indexer.packing.sole_copies import without_originals
-from indexer.store.generations import current_generation, delete_unless_held, old_generations, write_lock
-from indexer.store.manifest import read_manifest
+from indexer.store.generations import delete_unless_held, write_lock
+from indexer.store.layout import current_generation, generations_in
+from indexer.store.manifest import read_manifest_or_spare
 
 _log = logging.getLogger("framedex")
 
@@ -22,9 +23,9 @@ def prune_generations(index: Path, force: bool) -> None:
 
     One whose pack has a file's only copy stays, unless `force` is set.
     """
-    current, deleted = current_generation(index), 0
     with write_lock(index):
-        for generation in old_generations(index):
+        current, deleted = current_generation(index), 0
+        for generation in (each for each in generations_in(index) if not each.samefile(current)):
             if not force and (file := _sole_copy(generation, current)):
                 _log.warning("%s stays: its pack has the only copy of %s. --force deletes it.", generation, file)
             elif delete_unless_held(generation):
@@ -38,7 +39,7 @@ def _sole_copy(generation: Path, current: Path) -> Path | None:
     """Return a file that is packed in the old generation, and is neither in the current one nor on disk."""
     for folder in sorted(generation.glob("packs/*")):
         name, kept = folder.name, read_listings(shard_folder(current, folder.name))
-        roots = [Path(each[name].root) for each in map(read_manifest, (generation, current)) if name in each]
+        roots = [Path(each[name].root) for each in map(read_manifest_or_spare, (generation, current)) if name in each]
         entries = read_listings(folder).join(kept, ["path", "size", "checksum"], "anti", nulls_equal=True)
         is_same_root = len(set(roots)) == 1
         if is_same_root:  # These were edited and packed again, and the user has since deleted the originals.

@@ -13,12 +13,10 @@ from indexer.building.freshness import changed_inputs
 from indexer.errors import FramedexError
 from indexer.packing.sole_copies import SoleCopies
 from indexer.readers import Located
-from indexer.schema import ARRAYS
 from indexer.source import Source
-from indexer.store.digests import file_digest
+from indexer.store.checksums import DamagedIndex
+from indexer.store.generations import require_sound
 from indexer.store.manifest import Dataset
-from indexer.store.mapped import MappedTable
-from indexer.store.writer import array_path
 from indexer.tables import Tables
 
 # Their causes, such as permissions, can go away without any file changing.
@@ -68,15 +66,25 @@ def is_up_to_date(index: Tables, source: Located, splits: list[str], packed: Sol
     if old.options.get("in_memory") or asked != (old.format, old.root, old.options, old.built_with):
         return False
     try:
-        MappedTable([array_path(index.generation, array, name) for array in ARRAYS])
-        index.table("packed", name).select(pl.len()).collect()  # No digest covers it.
+        require_sound(index.generation, name)
         watched = index.table("inputs", name).filter(pl.col("path").is_in(list(old.attachments.values())))
         kinds = index.table("problems", name).select(pl.col("kind").unique()).collect()["kind"]
         return (
             len(watched.unique("path").collect()) == len(old.attachments)
             and not any(kind in _PASSING_PROBLEMS or kind.startswith(LOST) for kind in kinds)
-            and file_digest(index.generation, name) == index.digests(name).files
             and not changed_inputs(index, name, packed)
         )
     except (OSError, ValueError, FramedexError, pl.exceptions.PolarsError):  # Reading mends the index's own files.
         return False
+
+
+def leave_as_it_is(generation: Path, dataset: str, reason: str) -> None:
+    """Say why a dataset cannot be read again. That is an error if it would have to be, to mend its files."""
+    try:
+        require_sound(generation, dataset, but_for="pack")
+    except DamagedIndex as error:
+        raise FramedexError(
+            f"{error.path} {error.fault}, and cannot be mended, since {dataset} {reason}. Restore that file from a "
+            f"copy, give the dataset's source again, or take it out with --remove {dataset}."
+        ) from None
+    _log.info("%s %s, so it stays as it is.", dataset, reason)

@@ -9,7 +9,7 @@ import polars as pl
 
 from indexer.building.freshness import labels_are_gone
 from indexer.building.reading import Reading, read_dataset
-from indexer.building.refreshing import is_up_to_date, recorded_options
+from indexer.building.refreshing import is_up_to_date, leave_as_it_is, recorded_options
 from indexer.checking.recording import earlier_findings, renew_findings
 from indexer.errors import FramedexError
 from indexer.image_changes import ImageChanges
@@ -21,6 +21,7 @@ from indexer.packing.shards import read_listings
 from indexer.packing.sole_copies import SoleCopies, without_originals
 from indexer.pool import Pool
 from indexer.readers import Located
+from indexer.store.checksums import DamagedIndex
 from indexer.store.generations import Draft
 from indexer.tables import Tables
 
@@ -48,7 +49,7 @@ class Update:
         """Return whether the draft has changed."""
         before = Tables.of_draft(self._draft)
         if self._is_all_that_is_left(before):
-            _log.info("%s is packed and its root is empty, so it stays as it is.", self._name)
+            leave_as_it_is(self._draft.folder, self._name, "is packed and its root is empty")
             return False
         if self._old and not force and is_up_to_date(before, self._source, self._splits, self._packed()):
             has_changed = ImageChanges(before, self._name, self._pool).record(self._draft)
@@ -56,8 +57,9 @@ class Update:
             return has_changed
 
         old_sequences, former, findings = set(), {}, earlier_findings(self._draft.folder, self._name)
-        with suppress(FramedexError, pl.exceptions.PolarsError):  # Damage must not stop the build that mends it.
+        with suppress(DamagedIndex):  # Damage must not stop the build that mends it.
             former = before.digests(self._name).former if self._old else {}
+        with suppress(FramedexError, pl.exceptions.PolarsError):
             old_sequences = set(before.table("sequences", self._name).select("sequence").collect()["sequence"])
         reading = self._read(former)
         self._require_related(old_sequences, reading.sequences)
@@ -75,7 +77,10 @@ class Update:
         old, source = self._old, self._source
         if not (old and old.root == str(source.root) and 0 < len(self._entries) == len(self._sole_copies)):
             return False
-        if not labels_are_gone(index, self._name):
+        try:
+            if not labels_are_gone(index, self._name):
+                return False
+        except DamagedIndex:  # Reading the root mends that, or fails without any loss if the labels are gone.
             return False
         if recorded_options(source, self._splits) != old.options:
             raise FramedexError(

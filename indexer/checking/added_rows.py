@@ -8,13 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from indexer.schema import TABLES
+from indexer.store.checksums import is_expected, verified
 from indexer.store.rewriting import replace_file, scan_files, scan_table
 from indexer.store.writer import array_path
 
 
 def added_earlier(generation: Path, table: str, dataset: str) -> pl.DataFrame:
     path = _added_path(generation, table, dataset)
-    return scan_files(TABLES[table], [path] if path.exists() else []).collect()
+    return scan_files(TABLES[table], [verified(generation, path)] if is_expected(generation, path) else []).collect()
 
 
 def rows_from_build(generation: Path, table: str, dataset: str) -> pl.LazyFrame:
@@ -25,7 +26,7 @@ def replace_added_rows(draft: Path, table: str, dataset: str, found: pl.DataFram
     """Note `found` in place of the earlier check's rows, and return the rows that the table should now have."""
     built = rows_from_build(draft, table, dataset).collect()
     added = _without(found.lazy(), built.lazy()).collect()
-    replace_file(_added_path(draft, table, dataset), TABLES[table], [added.to_arrow()])
+    replace_file(draft, _added_path(draft, table, dataset), TABLES[table], [added.to_arrow()])
     return pl.concat([built, added])
 
 

@@ -12,6 +12,7 @@ from indexer.building.freshness import changed_inputs
 from indexer.checking.added_rows import added_earlier, rows_from_build
 from indexer.checking.dataset_check import DatasetCheck
 from indexer.checking.overlap import overlaps_across, overlaps_within
+from indexer.checking.own_files import damaged_packs_and_mining, require_sound_tables
 from indexer.checking.recording import record
 from indexer.checking.tracks import unusable_tracks
 from indexer.errors import Problem
@@ -22,11 +23,9 @@ from indexer.packing.shards import read_listings
 from indexer.packing.sole_copies import SoleCopies, without_originals
 from indexer.parallel import open_pool
 from indexer.roots import is_lost, require_roots
-from indexer.schema import ARRAYS, TABLES
+from indexer.schema import TABLES
 from indexer.splits import overlaps
 from indexer.store.generations import next_generation
-from indexer.store.mapped import MappedTable
-from indexer.store.writer import array_path
 
 
 def check(
@@ -41,6 +40,7 @@ def check(
 ) -> pl.DataFrame:
     """Compare an index with the files on disk, and return the faults in the columns of `problems`.
 
+    Every byte of the index itself is verified: a damaged table is an error, and a damaged pack or mining is a fault.
     Only the head of each image is read, unless `decode`. `update` checks the newest generation and publishes
     another, which records the faults and keeps loaders off the bad frames; open the index again to see it.
     `ray` is the HOST:PORT of a Ray cluster to read the files on.
@@ -51,7 +51,7 @@ def check(
         draft = stack.enter_context(next_generation(index.path)) if update else None
         index = reopened(index) if draft else index
         names = as_list(datasets) or index.datasets
-        _require_own_files(index, names)
+        require_sound_tables(index, names)
         loose = [name for name in names if not lookup_path(index.generation, name).exists()]
         require_roots(index, loose)
         folders = [index.roots[name] for name in names if not is_lost(index, name)] + [index.generation] * (
@@ -73,15 +73,8 @@ def check(
                 record(draft, index, name, findings, found[-1])
                 changes.record(draft)
             found.append(pl.DataFrame(record_table("problems", name, _outdated(changes))))
+        found += damaged_packs_and_mining(index, names, pool, progress)
     return pl.concat(found).sort(TABLES["problems"].names, nulls_last=True)
-
-
-def _require_own_files(index: Index, datasets: list[str]) -> None:
-    """Raise if a table or an array of these datasets is missing or damaged."""
-    for name in datasets:
-        for table in index.table_names():
-            index.table(table, name)
-        MappedTable([array_path(index.generation, array, name) for array in ARRAYS])
 
 
 def _stale(index: Index, dataset: str) -> Iterator[Problem]:

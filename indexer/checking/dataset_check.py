@@ -15,7 +15,6 @@ from indexer.pool import Pool
 from indexer.progress import progress_bar
 from indexer.readers import facts_of
 from indexer.schema import IMAGE_COLUMN, TABLES
-from indexer.store.writer import table_path
 from indexer.tables import Tables
 
 _ROWS_PER_READ = 2**16
@@ -130,7 +129,7 @@ class DatasetCheck:
 
     def _files(self, table: str, column: str, sequences: pl.Series | None) -> Iterator[pl.DataFrame]:
         """Yield the `FILE_COLUMNS` of the rows that name a file."""
-        parquet = pq.ParquetFile(table_path(self._index.generation, table, self._dataset))
+        parquet = pq.ParquetFile(self._index.table_file(table, self._dataset))
         for batch in parquet.iter_batches(_ROWS_PER_READ):
             rows = pl.DataFrame(batch).filter(pl.col(column).is_not_null())
             rows = rows if sequences is None else rows.filter(pl.col("sequence").is_in(sequences.implode()))

@@ -17,10 +17,10 @@ from indexer.checking.tracks import revised_slots, unusable_tracks
 from indexer.files import Files, Input
 from indexer.pool import Pool
 from indexer.schema import TABLES
+from indexer.store.checksums import DamagedIndex
 from indexer.store.digests import write_digests
 from indexer.store.generations import Draft
 from indexer.store.rewriting import replace_array, replace_problems, replace_table
-from indexer.store.writer import table_path
 from indexer.tables import Tables
 
 _log = logging.getLogger("framedex")
@@ -30,7 +30,7 @@ def earlier_findings(generation: Path, dataset: str) -> pl.DataFrame:
     """Return the faults of single files that a check recorded."""
     try:
         return added_earlier(generation, "problems", dataset).drop_nulls(["sequence", "path"])
-    except (OSError, pl.exceptions.PolarsError) as error:  # Damage here must not stop the build that repairs it.
+    except (DamagedIndex, pl.exceptions.PolarsError) as error:  # Damage here must not stop the build that repairs it.
         _log.warning("What a check found in %s is lost (%s). Run `framedex check --update` again.", dataset, error)
         return pl.DataFrame(TABLES["problems"].empty_table())
 
@@ -75,7 +75,7 @@ def _as_inputs(problems: pl.DataFrame, root: Path) -> Iterator[Input]:
 def _revised_frames(index: Tables, dataset: str, findings: Findings) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Yield the table `frames` in pieces, each as it is and as the findings correct it."""
     start = 0
-    for batch in pq.ParquetFile(table_path(index.generation, "frames", dataset)).iter_batches():
+    for batch in pq.ParquetFile(index.table_file("frames", dataset)).iter_batches():
         rows = slice(start, start := start + len(batch))
         width, height = (pa.array(side, mask=side == 0) for side in findings.sizes[rows].T)
         old = pa.table(batch)

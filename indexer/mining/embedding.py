@@ -21,7 +21,7 @@ from indexer.mining.probing import probe
 from indexer.mining.publishing import Embedded, Features
 from indexer.mining.record import read_record
 from indexer.mining.sources import UNKNOWN, item_sources
-from indexer.mining.store import BOX, Mined
+from indexer.mining.store import BOX, reusable
 from indexer.mining.work import Work
 from indexer.pool import Pool
 from indexer.progress import progress_bar
@@ -108,19 +108,15 @@ class Embedding:
         if record.embedder != self.identity:  # Exactly, since a few more steps of training may look like rounding.
             _log.info("The embedder or its results differ from the last mining's, so that one's are not kept.")
             return np.empty(0, int)
-        try:
-            mined = Mined(self._index, datasets=[])
-            old_raw, old_sources = mined.reusable()
-        except FramedexError:  # Its files are damaged, and this mining replaces them.
-            return np.empty(0, int)
+        old_items, old_sources, old_arrays = reusable(self._index.generation, record)
+        items = np.flatnonzero(np.isin(sources, old_sources) & (sources != UNKNOWN))
         order = np.argsort(old_sources)
-        found = order[np.searchsorted(old_sources, sources, sorter=order).clip(max=len(order) - 1)]
-        items = np.flatnonzero((old_sources[found] == sources) & (sources != UNKNOWN))
-        for some in np.array_split(items, len(items) // _ITEMS_COPIED_AT_ONCE + 1):
-            raw[some] = old_raw[found[some]]
-            if mined.features is not None and mined.jitter_boxes is not None and mined.ious is not None:
-                pooled[0][some] = mined.features[found[some]]
-                self._boxes[some, 1:], self._ious[some] = mined.jitter_boxes[found[some]], mined.ious[found[some]]
+        for start in range(0, len(items), _ITEMS_COPIED_AT_ONCE):
+            some = items[start : start + _ITEMS_COPIED_AT_ONCE]
+            found = old_items[order[np.searchsorted(old_sources, sources[some], sorter=order)]]
+            raw[some], *features = (array[found] for array in old_arrays)
+            if features:
+                pooled[0][some], self._boxes[some, 1:], self._ious[some] = features
         _log.info("Items that are unchanged and keep their embeddings: %s.", f"{len(items):,}")
         return items
 

@@ -5,9 +5,16 @@ from typing import Any, Final
 
 import numpy as np
 
+from indexer.store.mapped import MappedArray
+
 METRIC: Final = "euclidean"
 DIMENSION = 128
 
+# A node of a Euclidean Annoy file. The items come first, each its own one descendant, and the roots come last.
+# A leaf lists its items in place of its children and its vector.
+NODE = np.dtype([("descendants", "<i4"), ("offset", "<f4"), ("children", "<i4", 2), ("vector", "<f4", DIMENSION)])
+
+_LEAF_SIZE, _NODES_AT_ONCE = 2 + DIMENSION, 2**14
 _TREES = 16
 # Annoy's own `search_k` inspects one candidate per tree and result, which misses a tenth of 256 near tracks.
 _INSPECTED_PER_RESULT, _LEAST_INSPECTED = 4 * _TREES, 20_000
@@ -33,15 +40,30 @@ def grow_forest(embeddings: np.ndarray, path: Path) -> None:
 class Forest:
     """A mapped Annoy file. Raises ValueError unless it holds these `embeddings` (N, 128)."""
 
-    def __init__(self, path: Path, embeddings: np.ndarray) -> None:
+    def __init__(self, path: Path, embeddings: MappedArray) -> None:
+        _require_trees(np.memmap(path, NODE, "r"), len(embeddings))
         self._annoy = _empty_forest()
         self._annoy.load(str(path))
-        if (count := self._annoy.get_n_items()) != len(embeddings):
-            raise ValueError(f"it has {count:,} items, not {len(embeddings):,}")
-        if not all(np.array_equal(self._annoy.get_item_vector(item), embeddings[item]) for item in (0, count - 1)):
+        if not all(
+            np.array_equal(self._annoy.get_item_vector(item), embeddings[item]) for item in (0, len(embeddings) - 1)
+        ):
             raise ValueError("it holds other embeddings")
 
     def nearest(self, item: int, count: int) -> tuple[list[int], list[float]]:
         """Return up to `count` items and their distances, nearest first, with `item` itself among them."""
         inspected = max(count * _INSPECTED_PER_RESULT, _LEAST_INSPECTED)
         return self._annoy.get_nns_by_item(item, count, search_k=inspected, include_distances=True)
+
+
+def _require_trees(nodes: np.ndarray, count: int) -> None:
+    """Raise ValueError unless the nodes form trees over `count` items. Annoy follows any number that it finds."""
+    fits = len(nodes) > count and nodes["descendants"][-1] == count and (nodes["descendants"][:count] == 1).all()
+    for start in range(count, len(nodes), _NODES_AT_ONCE):
+        part = nodes[start : start + _NODES_AT_ONCE]
+        sizes, listed = part["descendants"][:, None], part.view("<i4").reshape(len(part), -1)[:, -_LEAF_SIZE:]
+        is_leaf = sizes <= _LEAF_SIZE
+        is_used = np.arange(_LEAF_SIZE) < np.where(is_leaf, sizes, 2)
+        limits = np.where(is_leaf, count, start + np.arange(len(part))[:, None])  # Children precede their parents.
+        fits = fits and (sizes >= 0).all() and ((listed >= 0) & (listed < limits))[is_used].all()
+    if not fits:
+        raise ValueError(f"its nodes are not trees over {count:,} items")

@@ -13,12 +13,10 @@ import polars as pl
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.media.disk import read_file
-from indexer.mining.forest import DIMENSION
+from indexer.mining.forest import DIMENSION, NODE
 from indexer.parsing.text import decode
 
 _BYTES_OF_NAMES = 2**31
-# A node of a Euclidean Annoy file. The items come first, each its own one descendant, and a root comes last.
-_NODE = np.dtype([("descendants", "<i4"), ("offset", "<f4"), ("children", "<i4", 2), ("vector", "<f4", DIMENSION)])
 
 
 class _Naming(NamedTuple):
@@ -74,9 +72,9 @@ def map_embeddings(path: Path, count: int) -> np.ndarray:
     """
     read_file(str(path), limit=0, span=(0, 0))  # Names a missing or unreadable file.
     size = path.stat().st_size
-    if size % _NODE.itemsize or size // _NODE.itemsize <= count:
+    if size % NODE.itemsize or size // NODE.itemsize <= count:
         raise _other_index(path, count, f"{size:,} bytes do not fit")
-    nodes = np.memmap(path, _NODE, "r")
+    nodes = np.memmap(path, NODE, "r")
     if nodes["descendants"][-1] != count or (nodes["descendants"][:count] != 1).any():
         raise _other_index(path, count, "its nodes do not fit")
     return nodes["vector"][:count]

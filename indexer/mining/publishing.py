@@ -1,7 +1,6 @@
 """Writing a finished mining into a new generation."""
 
 import shlex
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +15,9 @@ from indexer.index import Index, reopened
 from indexer.mining.forest import DIMENSION, METRIC, grow_forest
 from indexer.mining.record import FOLDER, MINED_COLUMNS, Record, read_record, write_record, write_stamps
 from indexer.mining.store import BOX, FOREST, KEY, KEY_TYPES, mined_table_path
-from indexer.store.generations import link_or_copy, next_generation
+from indexer.store.checksums import discard
+from indexer.store.generations import next_generation
+from indexer.store.links import link_or_copy
 from indexer.tables import Tables
 
 _ROWS_PER_GROUP = 2**16
@@ -86,7 +87,7 @@ def write_mining(
         if changed := record.changed(Tables.of_draft(draft), digests):
             raise FramedexError(f"{index.path}: {changed[0]} was built again during the mining. Mine it again.")
         for name in (FOLDER, "items", "embeddings"):
-            shutil.rmtree(draft.folder / name, ignore_errors=True)
+            discard(draft.folder, draft.folder / name)
             (draft.folder / name).mkdir()
         for name, (array, dtype) in arrays.items():
             _save(array.astype(dtype, copy=False), draft.folder / FOLDER / f"{name}.npy", work_folder(index))
@@ -114,7 +115,7 @@ def _save(array: np.ndarray, path: Path, work: Path) -> None:
     """Save an array. One that is a whole file of the work folder is linked, since features may fill most of a disk."""
     mapped = Path(array.filename) if isinstance(array, np.memmap) and array.filename else None
     if mapped and mapped.parent == work.resolve() and np.load(mapped, mmap_mode="r").shape == array.shape:
-        link_or_copy(str(mapped), str(path))
+        link_or_copy({path: mapped})
     else:
         np.save(path, array)
 

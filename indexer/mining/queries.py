@@ -60,7 +60,7 @@ def nearest_tracks(index: Tables, dataset: str, sequence: str, track: int, frame
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}")
     Mined(index, [dataset])  # Refuses a dataset that was left out.
-    items, forest = _jobs_if_wanted(index)
+    items, forest = _items_and_forest(index)
     own = (pl.col("dataset") == dataset) & (pl.col("sequence") == sequence) & (pl.col("track") == track)
     if (candidates := items.filter(own)).is_empty():
         raise FramedexError(
@@ -77,7 +77,7 @@ def nearest_tracks(index: Tables, dataset: str, sequence: str, track: int, frame
         count *= 4
 
 
-def _jobs_if_wanted(index: Tables) -> tuple[pl.DataFrame, Forest]:
+def _items_and_forest(index: Tables) -> tuple[pl.DataFrame, Forest]:
     if index not in _forests:
         mined = Mined(index)
         _forests[index] = mined.items(), mined.forest()

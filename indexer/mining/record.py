@@ -8,11 +8,11 @@ from pathlib import Path
 
 import polars as pl
 
-from indexer.errors import FramedexError
 from indexer.originals import STAMPS, take_stamps
 from indexer.packing.reading import lookup_path, shard_folder
 from indexer.packing.shards import read_listings
 from indexer.pool import Pool
+from indexer.store.checksums import DamagedIndex, discard, fault_of, is_expected, verified
 from indexer.store.digests import columns_of
 from indexer.store.generations import Draft
 from indexer.tables import Tables
@@ -62,13 +62,13 @@ def record_path(generation: Path) -> Path:
 def read_record(generation: Path) -> Record | None:
     """Return None if there is no mining, or none that can be used. Opening it with `Mined` says why."""
     try:
-        return Record(**json.loads(record_path(generation).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        return Record(**json.loads(verified(generation, record_path(generation)).read_bytes()))
+    except (DamagedIndex, ValueError, TypeError):
         return None
 
 
 def write_record(draft: Path, record: Record) -> None:
-    record_path(draft).unlink(missing_ok=True)  # It may be a hard link into a published generation.
+    discard(draft, record_path(draft))
     record_path(draft).write_text(json.dumps(asdict(record), indent=2) + "\n")
 
 
@@ -78,7 +78,8 @@ def frame_stamps(index: Tables, dataset: str, files: pl.DataFrame, pool: Pool) -
     A packed one is read from the pack, so it has the stamp that it was packed with.
     """
     is_packed = lookup_path(index.generation, dataset).exists()
-    entries = read_listings(*[shard_folder(index.generation, dataset)] * is_packed).select(STAMPS.names())
+    entries = read_listings(shard_folder(index.generation, dataset)).select(STAMPS.names())
+    entries = entries if is_packed else entries.clear()
     loose = files.join(entries, "path", "anti", maintain_order="left")
     return pl.concat([entries.join(files, "path", "semi"), take_stamps(index.roots[dataset], loose, pool)])
 
@@ -86,22 +87,19 @@ def frame_stamps(index: Tables, dataset: str, files: pl.DataFrame, pool: Pool) -
 def stamp_if_unstamped(draft: Draft, dataset: str, pool: Pool) -> None:
     """Start watching the frames of a mining that format 1 wrote, or whose embeddings were made elsewhere."""
     record, index = read_record(draft.folder), Tables.of_draft(draft)
-    if record and dataset in record.digests and not _stamps_path(draft.folder, dataset).exists():
+    if record and dataset in record.digests and not is_expected(draft.folder, stamps_path(draft.folder, dataset)):
         write_stamps(draft.folder, dataset, frame_stamps(index, dataset, _mined_frames(index, dataset).collect(), pool))
 
 
 def read_stamps(generation: Path, dataset: str) -> pl.DataFrame:
-    """Return the stamps of the frames that were embedded."""
-    path = _stamps_path(generation, dataset)
-    try:
-        return pl.read_parquet(path, glob=False) if path.exists() else pl.DataFrame(schema=STAMPS)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise FramedexError(f"{path}: it cannot be read ({error}). Run `framedex mine --force`.") from None
+    """Return the stamps of the frames that were embedded. Damaged ones count as none, since `Mined` refuses those."""
+    path = stamps_path(generation, dataset)
+    return STAMPS.to_frame() if fault_of(generation, path) else pl.read_parquet(path, glob=False)
 
 
 def write_stamps(draft: Path, dataset: str, stamps: pl.DataFrame) -> None:
-    _stamps_path(draft, dataset).unlink(missing_ok=True)
-    stamps.select(STAMPS.names()).write_parquet(_stamps_path(draft, dataset))
+    discard(draft, stamps_path(draft, dataset))
+    stamps.select(STAMPS.names()).write_parquet(stamps_path(draft, dataset))
 
 
 def note_changes(draft: Draft, dataset: str, changed: list[str]) -> None:
@@ -116,9 +114,13 @@ def note_changes(draft: Draft, dataset: str, changed: list[str]) -> None:
 
 
 def _mined_frames(index: Tables, dataset: str) -> pl.LazyFrame:
-    items = pl.scan_parquet(index.generation / "items" / "mined.parquet", glob=False, hive_partitioning=False)
-    return index.table("frames", dataset).join(items, on=["dataset", "sequence", "frame"], how="semi").unique("path")
+    """Return the frames that show an item, or all if the table `items` is damaged."""
+    frames, path = index.table("frames", dataset), index.generation / "items" / "mined.parquet"
+    if not fault_of(index.generation, path):
+        items = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        frames = frames.join(items, on=["dataset", "sequence", "frame"], how="semi")
+    return frames.unique("path")
 
 
-def _stamps_path(generation: Path, dataset: str) -> Path:
+def stamps_path(generation: Path, dataset: str) -> Path:
     return generation / FOLDER / f"stamps-{dataset}.parquet"

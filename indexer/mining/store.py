@@ -12,8 +12,10 @@ import pyarrow as pa
 from indexer.errors import FramedexError
 from indexer.mining.forest import DIMENSION, METRIC, Forest
 from indexer.mining.original import MINED_FORMATS
-from indexer.mining.record import FOLDER, Record, record_path
+from indexer.mining.record import FOLDER, Record, record_path, stamps_path
 from indexer.schema import TABLES
+from indexer.store.checksums import CheckedFile, DamagedIndex, damaged, is_expected, verified
+from indexer.store.mapped import MappedArray
 from indexer.tables import Tables
 
 TRACK = ["dataset", "sequence", "track"]
@@ -23,21 +25,28 @@ KEY_TYPES = pl.Schema(pa.schema([TABLES["boxes"].field(name) for name in KEY]))
 
 FOREST = "index.ann"
 
+_FEATURES = ("features", "jitter_boxes", "ious")
+
 
 def mined_table_path(generation: Path, table: str) -> Path:
     return generation / table / "mined.parquet"
 
 
-def _command(index: Tables, flags: list[str], datasets: list[str]) -> str:
+def mining_command(index: Tables, flags: list[str], datasets: list[str]) -> str:
     kept = [name for name in datasets if name in index.manifest]
     chosen = ["--datasets", *kept] if 0 < len(kept) < len(index.datasets) else []
     return shlex.join(["framedex", "mine", str(index.path), *flags, *chosen])
 
 
+def is_mined(index: Tables) -> bool:
+    """Return whether the index has a mining, even a stale or a damaged one."""
+    return (index.generation / FOLDER).is_dir() or is_expected(index.generation, record_path(index.generation))
+
+
 class Mined:
     """An index's mining, checked against the tables of `datasets` (by default, all that were mined).
 
-    The arrays are read-only memory maps with one row per item, and it pickles as its paths.
+    Each array is a `MappedArray` with one row per item, and it pickles as its paths.
 
     - `embeddings` is (N, 128), and `boxes` (N, 4).
     - `neighbours` (N, W) holds item numbers, and `distances` (N, W) how far they are. Each (dataset, split) has a
@@ -47,8 +56,8 @@ class Mined:
     """
 
     def __init__(self, index: Tables, datasets: Iterable[str] | None = None) -> None:
-        self._generation, self._command = index.generation, _command(index, [], index.datasets)
-        if not (self._generation / FOLDER).is_dir():
+        self._generation, self._command = index.generation, mining_command(index, [], index.datasets)
+        if not is_mined(index):
             raise FramedexError(f"{index.path} has not been mined. Run `{self._command}`.")
         self.record = self._read_record()
         digests, is_imported = self.record.digests, "--import" in self.record.flags
@@ -56,13 +65,16 @@ class Mined:
         absent = [name for name in names if name not in digests]
         if is_imported:  # Siam R-CNN trains on the formats that it does not mine, without hard examples.
             absent = [name for name in absent if index.manifest[name].format in MINED_FORMATS]
-        self._command = _command(index, self.record.flags, [*digests, *absent])
+        self._command = mining_command(index, self.record.flags, [*digests, *absent])
         if absent:
             otherwise = " If the imported files lack it, leave it out of `datasets`." * is_imported
             raise FramedexError(f"The mining leaves out {', '.join(absent)}. Run `{self._command}`.{otherwise}")
         if changed := self.record.changed(index, names):
             causes = (f"{name} {'has changed' if name in index.manifest else 'was removed'}" for name in changed)
             raise FramedexError(f"The mining is stale: {' and '.join(causes)} since. Run `{self._command}`.")
+        for path in (stamps_path(self._generation, name) for name in names):
+            if is_expected(self._generation, path):  # With damaged ones, a change to a frame would go unnoticed.
+                self._verified(path)
         self._map_arrays()
 
     def items(self) -> pl.DataFrame:
@@ -74,20 +86,11 @@ class Mined:
 
     def scan(self, table: str) -> pl.LazyFrame:
         """Return the table `items` or `embeddings`."""
-        path = mined_table_path(self._generation, table)
-        if not path.is_file():
-            raise self._damaged(path, "it is missing")
+        path = self._verified(mined_table_path(self._generation, table))
         return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
-    def reusable(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return `raw` and `sources` of `Embedded`, for mining again.
-
-        Only a mining whose record names an `embedder` has them.
-        """
-        return self._map("raw"), self._map("sources")
-
     def forest(self) -> Forest:
-        path = self._generation / FOLDER / FOREST
+        path = self._verified(self._generation / FOLDER / FOREST)
         try:
             return Forest(path, self.embeddings)
         except (OSError, ValueError) as error:
@@ -101,10 +104,10 @@ class Mined:
         self._map_arrays()
 
     def _read_record(self) -> Record:
-        path = record_path(self._generation)
+        path = self._verified(record_path(self._generation))
         try:
             record = Record(**json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
+        except (ValueError, TypeError) as error:
             raise self._damaged(path, str(error)) from None
         if (record.metric, record.dimension) != (METRIC, DIMENSION):
             raise self._damaged(path, f"it is {record.metric} in {record.dimension} dimensions")
@@ -114,18 +117,38 @@ class Mined:
         self.embeddings, self.boxes = self._map("embeddings"), self._map("boxes")
         self.neighbours, self.distances = self._map("neighbours"), self._map("distances")
         self.features, self.jitter_boxes, self.ious = (
-            self._map(name) if self.record.has_features else None for name in ("features", "jitter_boxes", "ious")
+            self._map(name) if self.record.has_features else None for name in _FEATURES
         )
+        found = self.neighbours.unverified
+        if not self.neighbours.file.is_sealed and found.size and not -1 <= found.min() <= found.max() < len(found):
+            raise self.neighbours.file.error("is damaged, since it names items that do not exist")
 
-    def _map(self, name: str) -> np.ndarray:
-        path = self._generation / FOLDER / f"{name}.npy"
-        try:
-            array = np.load(path, mmap_mode="r")
-        except (OSError, ValueError, EOFError) as error:
-            raise self._damaged(path, str(error)) from None
-        if len(array) != self.record.count:
-            raise self._damaged(path, f"it has {len(array):,} rows for {self.record.count:,} items")
-        return array
+    def _map(self, name: str) -> MappedArray:
+        return _map(self._generation, name, self.record.count, self._command)
 
-    def _damaged(self, path: Path, cause: str) -> FramedexError:
-        return FramedexError(f"{path}: this file of the mining cannot be used ({cause}). Run `{self._command}`.")
+    def _verified(self, path: Path) -> Path:
+        return verified(self._generation, path, self._command)
+
+    def _damaged(self, path: Path, cause: str) -> DamagedIndex:
+        return damaged(self._generation, path, f"cannot be used ({cause})", self._command)
+
+
+def reusable(generation: Path, record: Record) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Return what mining again can keep, if the record names an `embedder`: those items whose rows are undamaged.
+
+    That is their numbers, their `sources`, and the arrays of all items: `raw`, and then any three of the features.
+    """
+    try:
+        names = ("sources", "raw", *(_FEATURES if record.has_features else ()))
+        sources, *arrays = mapped = [_map(generation, name, record.count) for name in names]
+    except DamagedIndex:
+        return np.empty(0, int), np.empty(0, np.uint64), []
+    items = np.flatnonzero(np.all([each.sound_rows() for each in mapped], axis=0))
+    return items, sources[items], [each.unverified for each in arrays]
+
+
+def _map(generation: Path, name: str, count: int, command: str | None = None) -> MappedArray:
+    array = MappedArray(CheckedFile(generation, generation / FOLDER / f"{name}.npy", command))
+    if array.shape[:1] != (count,):
+        raise array.file.error(f"cannot be used (it has the shape {array.shape} for {count:,} items)")
+    return array

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.lib.format import open_memmap
 from numpy.typing import DTypeLike
 from rich.filesize import decimal
@@ -20,6 +19,7 @@ from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.mining.probing import agree
 from indexer.mining.publishing import work_folder
+from indexer.store.locks import exclusive
 
 _SAVE_EVERY_S = 30
 
@@ -102,7 +102,8 @@ def resumable(index: Index, identity: str, answers: Sequence[np.ndarray] = ()) -
     """
     folder = work_folder(index)
     try:
-        with FileLock(folder.with_suffix(".lock"), timeout=0):
+        folder.parent.mkdir(exist_ok=True)
+        with exclusive(folder.with_suffix(".lock"), f"{index.path}: this index is being mined already."):
             work = Work(folder, identity, answers)
             try:
                 yield work
@@ -110,8 +111,6 @@ def resumable(index: Index, identity: str, answers: Sequence[np.ndarray] = ()) -
                 work.save()
                 raise
             shutil.rmtree(folder, ignore_errors=True)  # NFS keeps files that are still mapped.
-    except Timeout:
-        raise FramedexError(f"{index.path}: this index is being mined already. Try again when that ends.") from None
     except OSError as error:
         raise FramedexError(
             f"{index.path}: the mining stopped ({error}). Mend that and run it again, or delete {folder} to start over."

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
 from indexer.arguments import as_index, as_list
@@ -21,13 +20,17 @@ from indexer.originals import Stamp, find_changes, named_files, read_and_stamp
 from indexer.packing.entries import entry_of
 from indexer.packing.publishing import publish_entries
 from indexer.packing.reading import shard_folder, shard_name
-from indexer.packing.shards import ShardWriter, read_listings
+from indexer.packing.shards import ShardWriter, read_listings, unfinished_listings
 from indexer.packing.sole_copies import without_originals
+from indexer.packing.verifying import damaged_entries
 from indexer.parallel import open_pool
 from indexer.pool import Pool
 from indexer.progress import progress_bar
 from indexer.roots import is_lost, require_roots
-from indexer.store.generations import Draft, link_or_copy, next_generation
+from indexer.store.generations import Draft, next_generation
+from indexer.store.layout import GENERATIONS, LOCK
+from indexer.store.links import link_or_copy
+from indexer.store.locks import exclusive
 
 _FILES_PER_TASK = 32
 _FILES_SAMPLED = 2000
@@ -51,31 +54,35 @@ def pack(
     """Copy the frames, masks and depth of `datasets` (by default, all) into the index, and return it.
 
     Loaders then read from the copies, and give the same pixels. Only files that are new or have changed are copied,
-    so the same call also resumes after an interruption. Copies of format 1 are made again, from the pack itself if the
-    originals are gone. `ray` is the HOST:PORT of a Ray cluster to work on.
+    so the same call also resumes after an interruption. The pack is verified, and damaged copies are made again. So are
+    those of format 1, from the pack itself if the originals are gone.
+    `ray` is the HOST:PORT of a Ray cluster to work on.
     """
     index = reopened(as_index(index))
     names = as_list(datasets) or index.datasets
     files = {name: named_files(index, name).filter("exists") for name in names}
     require_roots(index, [name for name in names if not shard_folder(index.generation, name).exists()])
     roots = [index.roots[name] for name in names if not is_lost(index, name)]
+    roots += [index.path] * any(shard_folder(index.generation, name).exists() for name in names)
     with open_pool(workers, ray, roots) as pool, _work_folder(index) as work:
-        kept, changed = {}, {}
+        kept, changed, damaged, lacking, outdated = {}, {}, {}, {}, {}
         for name in names:
-            kept[name], changed[name] = _still_valid(index, name, files[name], work / name, pool)
-        lacking = {name: files[name].join(kept[name], "path", "anti", maintain_order="left") for name in names}
+            kept[name], changed[name], damaged[name] = _still_valid(index, name, files[name], work, pool, progress)
+            sound = kept[name].filter(~pl.col("path").is_in(damaged[name]))
+            lacking[name] = files[name].join(sound, "path", "anti", maintain_order="left")
+            outdated[name] = sound.filter(pl.col("format").is_null())
         originals = {name: Storage(index.roots[name]) for name in names}
-        outdated = {name: kept[name].filter(pl.col("format").is_null()) for name in names}
         sizes = {name: _bytes_to_copy(lacking[name], originals[name], outdated[name]) for name in names}
         _check_space(work, sum(sizes.values()))
         for name in names:
             shard_bytes = max(sizes[name] // _MOST_SHARDS, _SMALLEST_SHARD_BYTES)
             with ShardWriter(work / name, shard_folder(index.generation, name), shard_bytes) as writer:
                 faults = _copy(name, partial(_entries, originals[name]), lacking[name], writer, pool, progress)
+                damaged[name] = [path for path in damaged[name] if faults.pop(path, None)]
                 _report(name, index.roots[name], [*faults.values()], len(files[name]))
                 if len(outdated[name]):
                     _copy_again(index, name, outdated[name], writer, pool, progress)
-            new = read_listings(work / name).filter(pl.col("shard") >= writer.first_shard)
+            new = unfinished_listings(work / name).filter(pl.col("shard") >= writer.first_shard)
             kept[name] = pl.concat([kept[name], new]).unique("path", keep="last", maintain_order=True)
         with next_generation(index.path) as draft:
             for name in names:
@@ -83,33 +90,45 @@ def pack(
                 note_changes(draft, name, changed[name])
         for name in names:
             shutil.rmtree(work / name)
+    if lost := [index.roots[name] / path for name in names for path in damaged[name]]:
+        raise FramedexError(
+            f"{index.path} is packed, but {len(lost):,} of its copies are damaged and have no readable original, such "
+            f"as {lost[0]}. Restore those and pack again, or run `framedex check --decode --update` to leave them out."
+        )
     return reopened(index)
 
 
 @contextmanager
 def _work_folder(index: Index) -> Iterator[Path]:
-    folder = index.path / "generations" / "packing"
+    folder = index.path / GENERATIONS / "packing"
     try:
-        folder.mkdir(exist_ok=True)
-        with FileLock(folder / ".lock", timeout=0):
+        folder.mkdir(parents=True, exist_ok=True)
+        with exclusive(folder / LOCK, f"{index.path} is being packed already."):
             yield folder
-    except Timeout:
-        raise FramedexError(f"{index.path} is being packed already. Try again when that ends.") from None
     except OSError as error:
         raise FramedexError(f"{folder}: packing stopped ({error}). Mend that, and run it again to go on.") from error
 
 
 def _still_valid(
-    index: Index, dataset: str, files: pl.DataFrame, work: Path, pool: Pool
-) -> tuple[pl.DataFrame, list[str]]:
-    """Return the entries to keep, of the pack and of an interrupted run, and the files that have changed."""
-    work.mkdir(exist_ok=True)
-    entries = read_listings(shard_folder(index.generation, dataset), work)
-    changes = find_changes(index, dataset, entries, pool, thorough=False)
+    index: Index, dataset: str, files: pl.DataFrame, work: Path, pool: Pool, progress: bool
+) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """Return the entries to keep, of the pack and of an interrupted run, and the changed files and damaged entries.
+
+    A damaged entry stays until it is replaced, since a build would take the loss of one for the user's wish.
+    """
+    (work / dataset).mkdir(exist_ok=True)
+    folder, resumed = shard_folder(index.generation, dataset), unfinished_listings(work / dataset)
+    resumed = resumed.filter(~pl.col("path").is_in(list(damaged_entries(work / dataset, resumed, pool, progress))))
+    published = read_listings(folder).join(resumed, "path", "anti", maintain_order="left")
+    damaged = pl.col("path").is_in(list(damaged_entries(folder, published, pool, progress)))
+    # Without a checksum only the copy can tell whether a file has changed, and a damaged one is replaced either way.
+    entries = pl.concat([published, resumed])
+    changes = find_changes(index, dataset, entries.filter(~damaged | pl.col("checksum").is_not_null()), pool, False)
     entries = changes.applied_to(entries)
     mined = find_changes(index, dataset, read_stamps(index.generation, dataset), pool, thorough=False)
     named, others = (entries.join(files, "path", how, maintain_order="left") for how in ("semi", "anti"))
-    return pl.concat([named, without_originals(index.roots[dataset], others)]), changes.changed + mined.changed
+    kept = pl.concat([named, without_originals(index.roots[dataset], others)])
+    return kept, changes.changed + mined.changed, named.filter(damaged)["path"].to_list()
 
 
 def _bytes_to_copy(files: pl.DataFrame, storage: Storage, outdated: pl.DataFrame) -> int:
@@ -193,7 +212,6 @@ def _publish(draft: Draft, index: Index, dataset: str, entries: pl.DataFrame, wo
     if not is_same or not read_listings(folder).equals(read_listings(shard_folder(index.generation, dataset))):
         raise FramedexError(f"{index.path}: {dataset} was built or packed meanwhile. Run `framedex pack` again.")
     folder.mkdir(parents=True, exist_ok=True)
-    for name in map(shard_name, entries["shard"].unique()):
-        if not (folder / name).exists():
-            link_or_copy(str(work / name), str(folder / name))
+    names = map(shard_name, entries["shard"].unique())
+    link_or_copy({folder / name: work / name for name in names if not (folder / name).exists()})
     publish_entries(draft, dataset, entries)

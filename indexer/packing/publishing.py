@@ -5,7 +5,8 @@ import polars as pl
 
 from indexer.originals import named_files
 from indexer.packing.reading import Entry, lookup_path, path_hash, shard_folder, shard_name
-from indexer.packing.shards import LISTING, listing_path, read_listings
+from indexer.packing.shards import LISTING, listing_path
+from indexer.store.checksums import discard, expected_files
 from indexer.store.generations import Draft
 from indexer.store.rewriting import replace_table
 from indexer.tables import Tables
@@ -32,15 +33,14 @@ def write_lookup(draft: Draft, dataset: str, entries: pl.DataFrame) -> None:
     This is the part of `publish_entries` that needs no table, and is enough to read the entries.
     """
     folder, by_shard = shard_folder(draft.folder, dataset), entries.partition_by("shard", as_dict=True)
-    for shard in set(read_listings(folder, latest=False)["shard"].unique()).difference(entries["shard"].unique()):
-        listing_path(folder, shard).unlink()
-        (folder / shard_name(shard)).unlink()
-    # Each file may be a hard link into a published generation.
+    lookup, kept = lookup_path(draft.folder, dataset), {folder / shard_name(shard) for (shard,) in by_shard}
+    for path in (lookup, *set(folder.glob("*.pack")).difference(kept)):
+        discard(draft.folder, path)
+    for path in expected_files(draft.folder):
+        if path.parent == folder:
+            discard(draft.folder, path)
     for (shard,), own in by_shard.items():
-        listing_path(folder, shard).unlink(missing_ok=True)
         own.select(LISTING.names()).write_parquet(listing_path(folder, shard))
-    lookup = lookup_path(draft.folder, dataset)
-    lookup.unlink(missing_ok=True)
     if len(entries):
         hashes = np.frombuffer(b"".join(map(path_hash, entries["path"])), "<u8").reshape(-1, 2)
         columns = np.hstack([hashes, entries.select(Entry._fields).to_numpy().astype("<u8")])

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import struct
 import weakref
 from collections.abc import Sequence
@@ -12,9 +13,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from indexer import limits
-from indexer.errors import FramedexError, UnreadableFile
+from indexer.errors import UnreadableFile
 from indexer.media.disk import open_file, read_span, retrying
 from indexer.packing.entries import file_in
+from indexer.store.checksums import CheckedFile, is_expected
+from indexer.store.layout import index_of
+from indexer.store.mapped import MappedArray
 
 _HALVES = struct.Struct("<QQ")
 
@@ -51,31 +55,30 @@ def path_hash(path: str) -> bytes:
 
 
 class Pack:
-    """Reads the files of one dataset's pack.
-
-    It is safe in any thread or fork, and pickles as its paths. Each shard is opened once.
-    """
+    """Reads the files of one dataset's pack. It is safe in any thread or fork, and pickles as its paths."""
 
     def __init__(self, generation: Path, dataset: str) -> None:
-        self._arguments, self._folder = (generation, dataset), shard_folder(generation, dataset)
-        path = lookup_path(generation, dataset)
-        try:
-            self._lookup = np.asarray(np.load(path, mmap_mode="r"))
-        except (OSError, ValueError, EOFError) as error:
-            raise FramedexError(f"{path}: it cannot be read ({error}). Run `framedex pack` again.") from None
+        self._arguments, self._shards = (generation, dataset), Shards(shard_folder(generation, dataset))
+        self._array = MappedArray(CheckedFile(generation, lookup_path(generation, dataset)))
+        self._lookup = self._array.unverified
+        if self._lookup.dtype != "<u8" or self._lookup.shape[:-1] != (6,):
+            raise self._array.file.error("is damaged, since it has another shape or type than it should")
         self._keys = self._lookup[0]
-        self._descriptors: dict[int, int] = {}
+        self._row_starts = np.arange(len(self._lookup)) * len(self._keys)
 
     @classmethod
     def of(cls, generation: Path, dataset: str) -> Self | None:
-        return cls(generation, dataset) if lookup_path(generation, dataset).exists() else None
+        return cls(generation, dataset) if is_expected(generation, lookup_path(generation, dataset)) else None
 
     def __reduce__(self) -> tuple[type, tuple[Path, str]]:
         return Pack, self._arguments
 
     def find(self, path: str) -> Entry | None:
         key = list(_HALVES.unpack(path_hash(path)))
-        for column in range(self._keys.searchsorted(np.uint64(key[0])), len(self._keys)):
+        for column in range(self._keys.searchsorted(np.uint64(key[0])), len(self._keys) + 1):
+            self._verify(column)
+            if column == len(self._keys):
+                break
             found = self._lookup[:, column].tolist()
             if found[:2] == key:
                 return Entry(*found[2:])
@@ -89,7 +92,8 @@ class Pack:
         That is -1 for a shard that does not open. `read` says why.
         """
         keys = np.frombuffer(b"".join(map(path_hash, paths)), "<u8").reshape(-1, 2)
-        found = self._lookup[:, self._keys.searchsorted(keys[:, 0]).clip(max=len(self._keys) - 1)].T
+        self._verify(columns := self._keys.searchsorted(keys[:, 0]))
+        found = self._lookup[:, columns.clip(max=len(self._keys) - 1)].T
         is_packed, entries = found[:, 0] == keys[:, 0], found[:, 2:].astype(np.int64)
         shares_half = is_packed & (found[:, 1] != keys[:, 1])  # of its hash with another path
         for at in np.flatnonzero(shares_half).tolist():
@@ -99,34 +103,51 @@ class Pack:
         entries[:, 0] = -1
         for shard in np.unique(shards).tolist():
             with suppress(OSError):
-                entries[shards == shard, 0] = self._descriptor(shard)
+                entries[shards == shard, 0] = self._shards.descriptor(shard)
         return is_packed, entries
 
     def read(self, entry: Entry, path: str, stored: bytes | None = None) -> bytes:
         """Return the copy of the file at `path`. `stored` are the entry's bytes, if they have been read already."""
-        shard = self._shard_path(entry.shard)
+        return self._shards.read(entry, path, stored)
+
+    def _verify(self, columns: int | np.ndarray) -> None:
+        """Verify the columns at which searches ended, and those before them. If both are sound, a search was right."""
+        if not self._array.file.is_all_verified:
+            around = np.add.outer(columns, (-1, 0)).clip(0, len(self._keys) - 1)
+            self._array.verify_cells(np.add.outer(self._row_starts, around))
+
+
+class Shards:
+    """Reads entries from the shards in a folder, each of which is opened once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._descriptors = folder, dict[int, int]()
+
+    def read(self, entry: Entry, path: str, stored: bytes | None = None) -> bytes:
+        """Do the same as `Pack.read`."""
+        shard = self._path(entry.shard)
         if stored is None and entry.offset < 2**62 and entry.length <= limits.BYTES_PER_IMAGE * 2:
             stored = retrying(lambda _: self._read_once(entry), shard)
-        if stored is None or len(stored) != entry.length:
-            raise UnreadableFile(shard, "damaged_file", "the pack is cut off or garbled; copy or pack it again")
-        if (data := file_in(stored, entry.head)) is None:
-            remedy = "restore the shard from a backup. Only if you have all the originals, delete it and pack again"
-            raise UnreadableFile(path, "damaged_file", f"its copy in {shard} is garbled; {remedy}")
+        is_whole = stored is not None and len(stored) == entry.length
+        if stored is None or not is_whole or (data := file_in(stored, entry.head)) is None:
+            command = shlex.join(["framedex", "pack", str(index_of(self._folder.parents[1]))])
+            fault = f"its copy of {path} is {'garbled' if is_whole else 'cut off'}"
+            raise UnreadableFile(shard, "damaged_file", f"{fault}; run `{command}` to copy the original again")
         return data
+
+    def descriptor(self, shard: int) -> int:
+        descriptor = self._descriptors.get(shard)
+        if descriptor is None:
+            descriptor = self._descriptors[shard] = open_file(self._path(shard))
+            weakref.finalize(self, os.close, descriptor)
+        return descriptor
 
     def _read_once(self, entry: Entry) -> bytes:
         try:
-            return read_span(self._descriptor(entry.shard), entry.offset, entry.length)
+            return read_span(self.descriptor(entry.shard), entry.offset, entry.length)
         except OSError:
             self._descriptors.pop(entry.shard, None)  # A network file system's handle may have gone stale.
             raise
 
-    def _descriptor(self, shard: int) -> int:
-        descriptor = self._descriptors.get(shard)
-        if descriptor is None:
-            descriptor = self._descriptors[shard] = open_file(self._shard_path(shard))
-            weakref.finalize(self, os.close, descriptor)
-        return descriptor
-
-    def _shard_path(self, shard: int) -> str:
+    def _path(self, shard: int) -> str:
         return f"{self._folder}/{shard_name(shard)}"

@@ -1,15 +1,19 @@
 """Writing a pack's shards. A shard counts once its listing lies beside it, which is what lets packing resume."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import polars as pl
 
+from indexer.errors import FramedexError
 from indexer.originals import STAMPS, Stamp
 from indexer.packing.entries import ENTRY_FORMAT
 from indexer.packing.reading import Entry, shard_name
+from indexer.store.checksums import DamagedIndex, verified
+from indexer.store.rewriting import scan_table
 
 # The stamp is the original's, so that a change to it shows. `format` is the entry's, and null for format 1.
 LISTING = pl.Schema([*STAMPS.items(), *((name, pl.Int64) for name in (*Entry._fields, "format"))])
@@ -19,18 +23,41 @@ def listing_path(folder: Path, shard: int) -> Path:
     return (folder / shard_name(shard)).with_suffix(".parquet")
 
 
-def read_listings(*folders: Path, latest: bool = True) -> pl.DataFrame:
-    """Return the entries that their shards still hold whole: the `latest` of each path, or all."""
-    listings = [pl.DataFrame(schema=LISTING)]
-    for path in (path for folder in folders for path in sorted(folder.glob("*.parquet"))):
+def read_listings(folder: Path) -> pl.DataFrame:
+    """Return the entries of a dataset's pack, given its `shard_folder`. Those of a shard that was deleted are gone."""
+    return _latest(_listing(folder, int(path.stem)) for path in sorted(folder.glob("[0-9]*.pack")))
+
+
+def unfinished_listings(work: Path) -> pl.DataFrame:
+    """Return the entries that a `ShardWriter` has finished."""
+    listings = []
+    for path in sorted(work.glob("*.parquet")):
         with suppress(OSError, pl.exceptions.PolarsError):  # Its files are then packed again.
-            listing = pl.scan_parquet(
-                path, glob=False, hive_partitioning=False, schema=LISTING, missing_columns="insert"
-            )
-            is_whole = pl.col("offset") + pl.col("length") <= path.with_suffix(".pack").stat().st_size
-            listings.append(listing.filter(is_whole).collect())
-    entries = pl.concat(listings)
-    return entries.unique("path", keep="last", maintain_order=True) if latest else entries
+            listings.append(_scan(path).collect())
+    return _latest(listings)
+
+
+def _latest(listings: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([LISTING.to_frame(), *listings]).unique("path", keep="last", maintain_order=True)
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False, schema=LISTING, missing_columns="insert")
+
+
+def _listing(folder: Path, shard: int) -> pl.DataFrame:
+    """Read a shard's listing. The table `packed` stands in for a damaged one, but has no stamps."""
+    generation, path = folder.parents[1], listing_path(folder, shard)
+    with suppress(DamagedIndex, pl.exceptions.PolarsError):
+        return _scan(verified(generation, path)).collect()
+    with suppress(DamagedIndex, pl.exceptions.PolarsError):
+        rows = scan_table(generation, "packed", folder.name).filter(pl.col("file").str.ends_with(shard_name(shard)))
+        entries = rows.select("path", "offset", "length", "head", shard=pl.lit(shard, pl.Int64)).collect()
+        return pl.concat([LISTING.to_frame(), entries], how="diagonal")
+    raise FramedexError(
+        f"{path}: this listing of a pack is damaged, and so is the table `packed`. Restore one from a copy of the "
+        f"index. Only if you have all the originals, delete {shard_name(shard)} beside it and run `framedex pack`."
+    )
 
 
 class ShardWriter:

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from indexer.errors import FramedexError
 from indexer.readers import schema_of
 from indexer.schema import BUILD_RECORDS, TABLES
+from indexer.store.checksums import damaged, discard, is_expected, verified
 from indexer.store.layout import reader_tables_in
 from indexer.store.writer import array_path, table_path
 
-_LENGTH = 32  # hexadecimal digits
+DIGEST_LENGTH = 32  # hexadecimal digits
 
 
 def columns_of(*tables: str, without: Iterable[str] = ()) -> list[str]:
@@ -30,19 +30,16 @@ def columns_of(*tables: str, without: Iterable[str] = ()) -> list[str]:
 class Digests:
     """The digests of one dataset. Format 1 stored none but `manifest_digest`, which is of the Parquet files' bytes.
 
-    `files` is that digest of the bytes. `former` has, for each one that format 1 recorded, the columns it stood for.
+    `former` has, for each digest that format 1 recorded, the columns that it stood for.
     """
 
-    def __init__(self, generation: Path, dataset: str, manifest_digest: str) -> None:
-        self._generation, self._dataset = generation, dataset
-        path = _path(generation, dataset)
-        try:
-            stored: Any = json.loads(path.read_bytes()) if path.exists() else {"files": manifest_digest, "former": {}}
-            self.files: str = stored["files"]
-            self.former: dict[str, dict[str, str]] = stored["former"]
-            self.stored_columns: dict[str, str] | None = stored.get("columns")
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise FramedexError(f"{path}: this file of the index cannot be read ({error}). Build it again.") from None
+    def __init__(self, generation: Path, dataset: str, manifest_digest: str = "") -> None:
+        self._generation, self._dataset, self._of_bytes = generation, dataset, manifest_digest
+        path, stored = digests_path(generation, dataset), dict[str, Any]()
+        if is_expected(generation, path):
+            stored, self._of_bytes = json.loads(verified(generation, path).read_bytes()), ""
+        self.former: dict[str, dict[str, str]] = stored.get("former", {})
+        self.stored_columns: dict[str, str] | None = stored.get("columns")
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -54,7 +51,7 @@ class Digests:
 
     def match(self, recorded: str, columns: list[str]) -> bool:
         """Return whether these columns are as they were when `recorded` was, by this format or by format 1."""
-        if recorded == self.files:
+        if recorded == self._of_bytes:
             return True
         return self.of(columns) == (_joined(self.former[recorded], columns) if recorded in self.former else recorded)
 
@@ -64,35 +61,25 @@ def write_digests(draft: Path, dataset: str, former: dict[str, dict[str, str]] |
 
     `former` is as in `Digests`, and defaults to what is stored.
     """
-    path, columns, files = _path(draft, dataset), column_digests(draft, dataset), file_digest(draft, dataset)
-    if former is None:
-        former = Digests(draft, dataset, files).former
-    path.unlink(missing_ok=True)  # It may be a hard link into a published generation.
-    path.write_text(json.dumps({"columns": columns, "files": files, "former": former}))
+    path, columns = digests_path(draft, dataset), column_digests(draft, dataset)
+    content = {"columns": columns, "former": Digests(draft, dataset).former if former is None else former}
+    discard(draft, path)
+    path.write_text(json.dumps(content))
     return _joined(columns, columns)
-
-
-def file_digest(generation: Path, dataset: str, tables: Iterable[str] | None = None) -> str:
-    """Return one digest of the bytes of the dataset's files of `tables`, by default all that hold its data."""
-    digest = hashlib.sha256()
-    for table in tables or _data_tables(generation, dataset):
-        with table_path(generation, table, dataset).open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:_LENGTH]
 
 
 def _data_tables(generation: Path, dataset: str) -> list[str]:
     return [*(table for table in TABLES if table not in BUILD_RECORDS), *reader_tables_in(generation, dataset)]
 
 
-def _path(generation: Path, dataset: str) -> Path:
+def digests_path(generation: Path, dataset: str) -> Path:
     return array_path(generation, "digests", dataset).with_suffix(".json")
 
 
 def _joined(digests: dict[str, str], columns: Iterable[str]) -> str:
     """Return one digest for these columns. One without values is left out, so that a new version can add columns."""
     known = sorted((name, digests[name]) for name in columns if name in digests)
-    return hashlib.sha256(json.dumps(known).encode()).hexdigest()[:_LENGTH]
+    return hashlib.sha256(json.dumps(known).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def column_digests(generation: Path, dataset: str) -> dict[str, str]:
@@ -103,16 +90,16 @@ def column_digests(generation: Path, dataset: str) -> dict[str, str]:
 
 def _table_digests(generation: Path, dataset: str, table: str) -> dict[str, str]:
     path, hashes = table_path(generation, table, dataset), dict[str, _ColumnHash]()
+    if not path.exists():  # `Index.table` tells a table that is lost from one that never was.
+        return {}
     try:
-        with pq.ParquetFile(path, pre_buffer=False) as file:
+        with pq.ParquetFile(verified(generation, path), pre_buffer=False) as file:
             names = [name for name in file.schema_arrow.names if name != "dataset"]
             for batch in file.iter_batches(columns=names, use_threads=False):
                 for name in names:
                     hashes.setdefault(f"{table}.{name}", _ColumnHash()).add(batch[name])
-    except FileNotFoundError:  # `Index.table` tells a table that is lost from one that never was.
-        return {}
     except (OSError, pa.ArrowException) as error:
-        raise FramedexError(f"{path}: this file of the index cannot be read ({error}). Build it again.") from None
+        raise damaged(generation, path, f"cannot be read ({error})") from None
     return {name: own.hexdigest() for name, own in hashes.items() if own.has_values}
 
 
@@ -149,4 +136,4 @@ class _ColumnHash:
 
     def hexdigest(self) -> str:
         streams = b"".join(self._streams[name].digest() for name in sorted(self._streams))
-        return hashlib.sha256(streams).hexdigest()[:_LENGTH]
+        return hashlib.sha256(streams).hexdigest()[:DIGEST_LENGTH]

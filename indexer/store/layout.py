@@ -4,24 +4,84 @@ import os
 import re
 from pathlib import Path
 
+from indexer.errors import FramedexError
 from indexer.schema import RESERVED_NAMES
-from indexer.store.manifest import MANIFEST
 from indexer.store.writer import table_path
 
-CURRENT, GENERATIONS, LOCK = "current", "generations", ".lock"
+CURRENT, GENERATIONS, LOCK, CHECKSUMS = "current", "generations", ".lock", "checksums"
+MANIFEST, SPARE_MANIFEST = "manifest.json", "manifest.spare"
+
+
+def index_folder(path: str | Path) -> Path:
+    """Return the absolute path of the index that a user names. Arrow would take a relative `run:1` for a URL."""
+    folder = Path(path).expanduser()
+    if re.match(r"[A-Za-z][\w+.-]+:/", str(folder)) and not Path(folder.parts[0]).exists():
+        raise FramedexError(f"{path}: an index must be a local folder, not a URL. Give a path on a mounted disk.")
+    return folder.absolute()
 
 
 def is_index(folder: str) -> bool:
     """Return whether the folder is an index. This is true from the start of its first build on."""
-    return os.path.isdir(f"{folder}/{GENERATIONS}") and Path(folder, LOCK).exists()  # noqa: PTH112 - It is quicker.
+    if os.path.isdir(f"{folder}/{GENERATIONS}"):  # noqa: PTH112 - It is quicker.
+        return Path(folder, LOCK).exists() or bool(generations_in(Path(folder)))
+    return os.path.isfile(f"{folder}/{SPARE_MANIFEST}")  # noqa: PTH113
 
 
 def is_generation(folder: Path) -> bool:
     is_named_so = folder.parent.name == GENERATIONS and re.fullmatch(r"\d{6,}", folder.name)
-    return bool(is_named_so) and (folder / MANIFEST).is_file() and (folder / "sequences").is_dir()
+    return bool(is_named_so) and any(map(_holds_tables, (folder, folder / CHECKSUMS)))
+
+
+def _holds_tables(folder: Path) -> bool:
+    return (folder / "arrays").is_dir() and any(folder.glob("sequences/*.parquet*"))
+
+
+def generations_in(index: Path) -> list[Path]:
+    """Return the index's generations, from the oldest to the newest."""
+    return sorted(filter(is_generation, index.glob(f"{GENERATIONS}/*")), key=lambda folder: int(folder.name))
+
+
+def is_our_link(path: Path) -> bool:
+    return path.is_symlink() and path.readlink().parent.name in (CURRENT, GENERATIONS)
+
+
+def find_generation(index: Path) -> Path | None:
+    """Return the folder of the current generation.
+
+    The link `current` names it. Where links were lost or cannot be made, it is the newest. A plain copy is its own.
+    """
+    link = index.resolve() / CURRENT
+    if not is_our_link(link):
+        return next(iter(generations_in(link.parent)[-1:] or filter(_holds_tables, (link.parent, link))), None)
+    if not link.is_dir():
+        raise FramedexError(
+            f"{link} leads to {link.readlink()}, which is missing. Copy the index again, or delete that link to use "
+            "the newest generation that is left."
+        )
+    return link.parent / link.readlink()
+
+
+def current_generation(index: Path) -> Path:
+    if (generation := find_generation(index)) is None:
+        raise FramedexError(f"{index}: there is no index here. Make one with `framedex build {index} SOURCE`.")
+    return generation
+
+
+def index_of(generation: Path) -> Path:
+    return generation.parents[1] if generation.parent.name == GENERATIONS else generation
 
 
 def reader_tables_in(generation: Path, dataset: str) -> list[str]:
     """Return the names of the tables, besides the core ones, that have a file for the dataset."""
     names = sorted(folder.name for folder in generation.iterdir() if folder.name not in RESERVED_NAMES)
     return [name for name in names if table_path(generation, name, dataset).is_file()]
+
+
+def own_files(generation: Path) -> list[Path]:
+    """Return a generation's files, without what a user or a file manager has put beside them."""
+    datasets = [path.stem for path in generation.glob("sequences/*.parquet")]
+    tables = {table for dataset in datasets for table in reader_tables_in(generation, dataset)}
+    names = RESERVED_NAMES - {CURRENT, GENERATIONS} | tables | {MANIFEST, SPARE_MANIFEST}
+    entries = [generation / name for name in names]
+    paths = (path for entry in entries for path in (entry, *entry.glob("**/*")))
+    return sorted(path for path in paths if path.is_file() and not path.name.startswith("."))

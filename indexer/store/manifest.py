@@ -1,14 +1,18 @@
 """`manifest.json`: the format version, and where each dataset came from."""
 
 import json
+import logging
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from indexer.errors import FramedexError
-from indexer.schema import FORMAT_VERSION
+from indexer.schema import DATASET_NAME, FORMAT_VERSION
+from indexer.store.checksums import DamagedIndex, damaged, discard, fault_of
+from indexer.store.layout import MANIFEST, SPARE_MANIFEST
 
-MANIFEST = "manifest.json"
+_log = logging.getLogger("framedex")
 
 
 @dataclass(frozen=True)
@@ -29,21 +33,19 @@ class Dataset:
     attachments: dict[str, str] = field(default_factory=dict)
 
 
-def write_manifest(generation: Path, datasets: dict[str, Dataset]) -> None:
+def write_manifest(draft: Path, datasets: dict[str, Dataset]) -> None:
+    """Write it twice, since it is the one file that cannot be made again from the datasets."""
     content = {
         "format_version": FORMAT_VERSION,
         "datasets": {name: asdict(datasets[name]) for name in sorted(datasets)},
     }
-    (generation / MANIFEST).write_text(json.dumps(content, indent=2) + "\n")
+    for name in (MANIFEST, SPARE_MANIFEST):
+        discard(draft, draft / name)
+        (draft / name).write_text(json.dumps(content, indent=2) + "\n")
 
 
-def format_version(generation: Path) -> int:
-    """Call it only after `read_manifest`, which explains a damaged file."""
-    return json.loads((generation / MANIFEST).read_bytes())["format_version"]
-
-
-def read_manifest(generation: Path) -> dict[str, Dataset]:
-    path = generation / MANIFEST
+def read_manifest(generation: Path, name: str = MANIFEST) -> dict[str, Dataset]:
+    path = generation / name
     try:
         content = json.loads(path.read_bytes())
         if content["format_version"] > FORMAT_VERSION:
@@ -51,13 +53,27 @@ def read_manifest(generation: Path) -> dict[str, Dataset]:
                 f"{path}: the index has format version {content['format_version']}, but this framedex reads "
                 f"up to version {FORMAT_VERSION}. Upgrade framedex."
             )
-        return {name: Dataset(**entry) for name, entry in content["datasets"].items()}
+        datasets = {dataset: Dataset(**entry) for dataset, entry in content["datasets"].items()}
+        # A name becomes part of paths, which must not lead outside the index.
+        if unsafe := [dataset for dataset in datasets if not re.fullmatch(DATASET_NAME, dataset)]:
+            fault = f"names a dataset {unsafe[0]!r}, which is no possible name"
+        elif not (fault := fault_of(generation, path) or ""):
+            return datasets
     except OSError as error:
-        cause = error.strerror
+        fault = f"cannot be read ({error.strerror})"
     except ValueError as error:
-        cause = f"it is not valid JSON: {error}"
+        fault = f"is not valid JSON ({error})"
     except (KeyError, TypeError, AttributeError):
-        cause = "it lacks the keys and values of a manifest"
-    raise FramedexError(
-        f"{path}: the manifest cannot be read ({cause}). Restore it from a copy, or build into a new folder."
-    )
+        fault = "lacks the keys and values of a manifest"
+    if name == MANIFEST and not fault_of(generation, generation / SPARE_MANIFEST):
+        raise damaged(generation, path, fault)
+    raise FramedexError(f"{path}: the manifest {fault}. Restore it from a copy, or build into a new folder.")
+
+
+def read_manifest_or_spare(generation: Path) -> dict[str, Dataset]:
+    """Read the manifest for a command that is about to write it again."""
+    try:
+        return read_manifest(generation)
+    except DamagedIndex:
+        _log.warning("%s is damaged, and its spare copy is used.", generation / MANIFEST)
+        return read_manifest(generation, SPARE_MANIFEST)

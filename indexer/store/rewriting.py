@@ -8,11 +8,12 @@ import polars as pl
 import pyarrow as pa
 
 from indexer.schema import ARRAYS, TABLES
+from indexer.store.checksums import discard, verified
 from indexer.store.writer import Groups, array_path, table_path
 
 
 def scan_table(generation: Path, table: str, dataset: str) -> pl.LazyFrame:
-    return scan_files(TABLES[table], [table_path(generation, table, dataset)])
+    return scan_files(TABLES[table], [verified(generation, table_path(generation, table, dataset))])
 
 
 def scan_files(schema: pa.Schema, paths: list[Path]) -> pl.LazyFrame:
@@ -24,11 +25,11 @@ def scan_files(schema: pa.Schema, paths: list[Path]) -> pl.LazyFrame:
 
 
 def replace_table(draft: Path, table: str, dataset: str, parts: Iterable[pa.Table]) -> None:
-    replace_file(table_path(draft, table, dataset), TABLES[table], parts)
+    replace_file(draft, table_path(draft, table, dataset), TABLES[table], parts)
 
 
 def replace_array(draft: Path, array: str, dataset: str, parts: Iterable[pa.Table]) -> None:
-    replace_file(array_path(draft, array, dataset), ARRAYS[array], parts)
+    replace_file(draft, array_path(draft, array, dataset), ARRAYS[array], parts)
 
 
 def replace_problems(draft: Path, dataset: str, rows: pl.DataFrame) -> None:
@@ -36,13 +37,14 @@ def replace_problems(draft: Path, dataset: str, rows: pl.DataFrame) -> None:
     replace_table(draft, "problems", dataset, [rows.sort(rows.columns, nulls_last=True).to_arrow()])
 
 
-def replace_file(path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+def replace_file(draft: Path, path: Path, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
     """Write `parts` to a new file that then takes the place of `path`.
 
-    The old file may be a hard link into a published generation, and `parts` may still be reading it.
+    `parts` may still be reading the old file.
     """
     new = path.with_name(f".{path.name}")
     with closing(Groups(new, schema)) as groups:
         for part in parts:
             groups.add(part.select(schema.names).cast(schema))
-    new.replace(path)
+    discard(draft, path)
+    new.rename(path)

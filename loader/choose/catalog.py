@@ -21,7 +21,7 @@ from indexer.media.frame_store import FrameStore
 from indexer.readers import facts_of
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
-from indexer.store.writer import array_path, table_path
+from indexer.store.writer import array_path
 from loader.choose.filtering import passing_boxes
 from loader.choose.selection import Selection
 from loader.choose.slot_set import SlotSet
@@ -128,9 +128,7 @@ class Catalog:
 
     def pieces(self, name: str, dataset: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
         """Yield one dataset's table in small pieces, so that rows which are not needed never pile up."""
-        with pq.ParquetFile(
-            table_path(self.index.generation, name, dataset), buffer_size=2**16, pre_buffer=False
-        ) as file:
+        with pq.ParquetFile(self.index.table_file(name, dataset), buffer_size=2**16, pre_buffer=False) as file:
             yield from file.iter_batches(_ROWS_PER_READ, columns=columns, use_threads=False)
 
     def prepared(self, part: Part) -> Part:

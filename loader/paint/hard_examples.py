@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from indexer.store.mapped import MappedArray
 from loader.arguments import check_whole
 from loader.batches import Batch, Kind, channels_first
 from loader.choose.catalog import Catalog
@@ -68,9 +69,10 @@ class HardExamples:
         return channels_first(out)
 
 
-def _gathered(record: Record, values: np.ndarray, found: list[np.ndarray], count: int) -> np.ndarray:
+def _gathered(record: Record, values: MappedArray, found: list[np.ndarray], count: int) -> np.ndarray:
     out = record.empty((len(found), count, *values.shape[1:]), values.dtype)
+    values.verify(np.concatenate(found))
     for own, rows in zip(found, out, strict=True):
-        np.take(values, own, axis=0, out=rows[: len(own)], mode="clip")  # The default mode would copy twice.
+        np.take(values.unverified, own, axis=0, out=rows[: len(own)], mode="clip")  # The default would copy twice.
         rows[len(own) :].view(np.uint8).fill(0)
     return out

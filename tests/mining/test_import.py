@@ -93,8 +93,8 @@ def test_features_come_with_their_boxes_and_ious(index, original, caplog):
     index = import_original(index, original, features=True)
     mined, positions = Mined(index), np.array([BOXES.index(box) for box in boxes_of(index)])
     assert (mined.features.shape, mined.features.dtype) == ((7, 3, 2, 7, 7), np.float16)
-    assert (mined.features.reshape(7, -1) == positions[:, None]).all()
-    numbers = np.hstack([mined.boxes, mined.jitter_boxes.reshape(7, 12), mined.ious])
+    assert (mined.features[:].reshape(7, -1) == positions[:, None]).all()
+    numbers = np.hstack([mined.boxes[:], mined.jitter_boxes[:].reshape(7, 12), mined.ious[:]])
     np.testing.assert_array_equal(numbers, positions[:, None] + np.arange(19))
     assert "The features take 4.1 kB" in caplog.text
 

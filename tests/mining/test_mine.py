@@ -160,7 +160,9 @@ def test_work_whose_record_is_empty_is_done_again(index):
 def test_an_annoy_file_or_record_of_another_mining_is_refused(index):
     small, large = indexer.mine(index, per_track=1), indexer.mine(index, per_track=2)
     shutil.copyfile(small.generation / "mining/index.ann", large.generation / "mining/index.ann")
-    with pytest.raises(FramedexError, match=r"index\.ann.*9 items, not 17"):
+    for generation in (small.generation, large.generation):  # Format 1 has none, and they would tell first.
+        shutil.rmtree(generation / "checksums")
+    with pytest.raises(FramedexError, match=r"index\.ann.*not trees over 17 items"):
         large.neighbours("lasot", "cat-1", 0, 0, 3)
     record = small.generation / "mining/mining.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"metric": "angular"}))
@@ -170,9 +172,9 @@ def test_an_annoy_file_or_record_of_another_mining_is_refused(index):
 
 def test_features_come_with_their_boxes_and_ious(index):
     mined = pickle.loads(pickle.dumps(Mined(indexer.mine(index, features=True))))
-    assert isinstance(mined.features, np.memmap)
+    assert not mined.features.unverified.flags.writeable  # It is still mapped, not copied.
     assert (mined.features.dtype, mined.features.shape[:2]) == (np.float16, (len(mined.boxes), 3))
-    assert mined.features.any(axis=(2, 3, 4)).all()
+    assert mined.features[:].any(axis=(2, 3, 4)).all()
     for true, copies, ious in zip(mined.boxes, mined.jitter_boxes, mined.ious, strict=True):
         for box, iou in zip(copies, ious, strict=True):
             shared = np.prod(np.minimum(true[2:], box[2:]) - np.maximum(true[:2], box[:2]))

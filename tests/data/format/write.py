@@ -12,6 +12,7 @@ import numpy as np
 
 import indexer
 from indexer.schema import FORMAT_VERSION
+from indexer.store.checksums import discard, seal
 from tests.cityscapes.copies import write_cityscapes, write_png
 from tests.datasets import write_image, write_lasot, write_text
 from tests.readers.samples import SAMPLES
@@ -68,8 +69,12 @@ def write_index(path, data):
     indexer.mine(path, per_track=2)
     indexer.pack(path, workers=1)
     indexer.build(path, prune=True)
-    for file in path.glob("generations/**/*.json"):
-        file.write_text(file.read_text().replace(str(data), "/data"))
+    generation = (path / "current").resolve()
+    for file in (*generation.glob("manifest.*"), generation / "mining/mining.json"):
+        text = file.read_text().replace(str(data), "/data")
+        discard(generation, file)
+        file.write_text(text)
+    seal(generation)
     for entry_path in sorted(path.rglob("*"), reverse=True):  # Leave only what Git keeps.
         if entry_path.name.endswith(".lock"):
             entry_path.unlink()
