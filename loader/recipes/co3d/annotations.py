@@ -29,9 +29,9 @@ class Frame(NamedTuple):
     mask_path: str | None
     width: int
     height: int
-    timestamp: float | None
+    timestamp: float
     frame_type: str | None
-    depth_scale: float | None
+    depth_scale: float
     depth_path: str | None
     depth_mask_path: str | None
 
@@ -47,17 +47,21 @@ class Annotations:
         rows, _, self._subsets = catalog.shared(listing)
         self._prefers_annotation = listing.order.frames is not None
         self._rows, self._store = np.unique(rows), catalog.frames
-        self._frames = _arrays(pa.Table.from_batches(list(self._frame_pieces(catalog, load_depths))))
+        self._frames = _columns(pa.Table.from_batches(list(self._frame_pieces(catalog, load_depths))))
         self._cameras, self._has_camera = np.zeros((len(self._rows), 16), np.float32), np.zeros(len(self._rows), bool)
         self._read_cameras(catalog)
         categories = catalog.table("sequences").select("category").collect()
         sequences = catalog.table("co3d_sequences").select(_SEQUENCE_COLUMNS).collect()
-        self._sequences = _arrays(sequences.hstack(categories).to_arrow())
+        self._sequences = _columns(sequences.hstack(categories).to_arrow())
         pa.default_memory_pool().release_unused()
 
     def frames(self, rows: np.ndarray) -> list[Frame]:
-        timestamps, annotated, scales, *halves = _cells(self._frames, np.searchsorted(self._rows, rows)).values()
-        paths = ([own and "/".join(own) for own in column] for column in halves)
+        places = np.searchsorted(self._rows, rows)
+        timestamps, scales, annotated, *halves = (column[places] for column in self._frames.values())
+        paths = (
+            [name and folder + name for folder, name in zip(folders, names, strict=True)]
+            for folders, names in (halves[:2], halves[2:])
+        )
         types = [
             own if code < 0 or (self._prefers_annotation and own) else self._subsets.names[code]
             for own, code in zip(annotated, self._subsets.code[rows].tolist(), strict=True)
@@ -73,7 +77,7 @@ class Annotations:
         return self._cameras[places], self._has_camera[places]
 
     def sequences(self, numbers: np.ndarray) -> dict[str, list[Any]]:
-        return _cells(self._sequences, numbers)
+        return {name: column[numbers] for name, column in self._sequences.items()}
 
     def _frame_pieces(self, catalog: Catalog, load_depths: bool) -> Iterator[pa.RecordBatch]:
         start = 0
@@ -101,14 +105,25 @@ class Annotations:
                 self._cameras[place[chosen]], self._has_camera[place[chosen]] = np.column_stack(columns)[chosen], True
 
 
-def _arrays(table: pa.Table) -> dict[str, pa.Array]:
-    return {name: table[name].combine_chunks() for name in table.column_names}
+class _Column:
+    """A column from which a batch's few rows are taken. Arrow's `take` and its scalars hold the GIL far longer.
+
+    Text is kept as codes into its distinct values. A null is None there, and NaN among numbers.
+    """
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        values, self._texts = column.combine_chunks(), None
+        if not pa.types.is_floating(values.type):
+            encoded = values.dictionary_encode()
+            values, self._texts = encoded.indices.fill_null(-1), np.array([*encoded.dictionary.to_pylist(), None])
+        self._values = values.to_numpy(zero_copy_only=False)
+
+    def __getitem__(self, rows: np.ndarray) -> list[Any]:
+        return (self._values[rows] if self._texts is None else self._texts[self._values[rows]]).tolist()
 
 
-def _cells(columns: dict[str, pa.Array], rows: np.ndarray) -> dict[str, list[Any]]:
-    """Return each column's values in `rows`. For a batch's few rows, Arrow's `take` holds the GIL far longer."""
-    places = rows.tolist()
-    return {name: [column[place].as_py() for place in places] for name, column in columns.items()}
+def _columns(table: pa.Table) -> dict[str, _Column]:
+    return {name: _Column(table[name]) for name in table.column_names}
 
 
 def _refuse_exr(dataset: str, paths: pa.Array) -> None:
@@ -121,14 +136,12 @@ def _refuse_exr(dataset: str, paths: pa.Array) -> None:
 
 
 def _compact(piece: pa.RecordBatch) -> pa.RecordBatch:
-    """Each path as [folder, name], which both repeat and so take a fifth of the memory."""
-    columns = dict(zip(piece.column_names, piece.columns, strict=True))
-    columns["frame_type"] = columns["frame_type"].dictionary_encode()
+    """Cut each path into its folder and its name, which both repeat and so take a fifth of the memory."""
+    columns = {"timestamp": piece["timestamp"], "depth_scale": piece["depth_scale"].fill_null(0)}
+    columns["frame_type"] = piece["frame_type"].dictionary_encode()
     for name in _PATH_COLUMNS:
-        halves = pc.split_pattern(columns[name], "/", max_splits=1, reverse=True)
-        columns[name] = pa.ListArray.from_arrays(
-            halves.offsets, halves.values.dictionary_encode(), mask=halves.is_null()
-        )
+        halves = pc.extract_regex(piece[name], r"(?s)^(?P<folder>.*/)?(?P<name>[^/]*)$").flatten()
+        columns |= {f"{name} {at}": half.dictionary_encode() for at, half in enumerate(halves)}
     return pa.record_batch(columns)
 
 

@@ -144,7 +144,7 @@ class PaintItems:
             "dataset": known["dataset"],
             "sequence_name": known["sequence"],
             "sequence_category": known["category"],
-            "camera_quality_score": np.array(known["camera_quality_score"], np.float32),  # None turns to NaN.
+            "camera_quality_score": np.array(known["camera_quality_score"], np.float32),
             "point_cloud_quality_score": np.array(known["point_cloud_quality_score"], np.float32),
             "sequence_point_cloud_path": [path and self._store.absolute(row, path) for row, path in files],
         }
@@ -211,7 +211,7 @@ class PaintItems:
         if frame.depth_path is None:
             return Map(_ZERO, _IS_SET, crop.output)
         codes, size = crop.cut(parts.decode_half_floats(*record.read(frame.row, frame.depth_path)))
-        return Map(codes.view(np.uint16), _HALF_FLOATS, size, frame.depth_scale or 0)
+        return Map(codes.view(np.uint16), _HALF_FLOATS, size, frame.depth_scale)
 
     def _depth_mask(self, record: Record, frame: Frame, paths: _Paths, crop: Crop, depth: np.ndarray) -> Map:
         if paths.depth_mask is not None:
