@@ -93,7 +93,7 @@ def pack(
     if lost := [index.roots[name] / path for name in names for path in damaged[name]]:
         raise FramedexError(
             f"{index.path} is packed, but {len(lost):,} of its copies are damaged and have no readable original, such "
-            f"as {lost[0]}. Restore those and pack again, or run `framedex check --decode --update` to leave them out."
+            f"as {lost[0]}. Restore those and pack again, or first leave them out with `framedex check --update`."
         )
     return reopened(index)
 
@@ -114,7 +114,7 @@ def _still_valid(
 ) -> tuple[pl.DataFrame, list[str], list[str]]:
     """Return the entries to keep, of the pack and of an interrupted run, and the changed files and damaged entries.
 
-    A damaged entry stays until it is replaced, since a build would take the loss of one for the user's wish.
+    A damaged entry stays until it is replaced or `check --update` has taken its frame out of use.
     """
     (work / dataset).mkdir(exist_ok=True)
     folder, resumed = shard_folder(index.generation, dataset), unfinished_listings(work / dataset)
@@ -127,7 +127,7 @@ def _still_valid(
     entries = changes.applied_to(entries)
     mined = find_changes(index, dataset, read_stamps(index.generation, dataset), pool, thorough=False)
     named, others = (entries.join(files, "path", how, maintain_order="left") for how in ("semi", "anti"))
-    kept = pl.concat([named, without_originals(index.roots[dataset], others)])
+    kept = pl.concat([named, without_originals(index.roots[dataset], others.filter(~damaged))])
     return kept, changes.changed + mined.changed, named.filter(damaged)["path"].to_list()
 
 

@@ -196,6 +196,9 @@ def test_without_the_originals_nothing_sound_is_lost_and_the_rest_is_named(tmp_p
     with pytest.raises(FramedexError, match="1 of its copies are damaged and have no readable original"):
         indexer.pack(path, workers=1)
     assert len(indexer.open(path).table("packed").collect()) == 15
+    indexer.check(path, update=True, workers=1)
+    assert indexer.pack(path, workers=1).frames.collect()["exists"].sum() == 14
+    assert "damaged_index" not in indexer.check(path, workers=1)["kind"]
     flip(path / "boxes/lasot.parquet", random)
     with pytest.raises(FramedexError, match=r"boxes/lasot\.parquet is damaged.*cannot be mended.*root is gone"):
         indexer.build(path)
