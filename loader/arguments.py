@@ -85,6 +85,6 @@ def as_names(names: Names) -> tuple[str, ...]:
 
 def warn(message: str) -> None:
     """Warn at the user's line, however deep in the package this is."""
-    ours = Path(__file__).parent, contextlib.__file__  # Some methods are wrapped in a context manager.
+    ours = Path(__file__).parent, Path(contextlib.__file__)  # Some methods are wrapped in a context manager.
     inside = takewhile(lambda frame: any(map(Path(frame.filename).is_relative_to, ours)), inspect.stack(0))
     warnings.warn(message, stacklevel=len(list(inside)) + 1)

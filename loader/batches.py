@@ -96,6 +96,9 @@ def stack(
     else:
         out = memory.array(shape, dtype or first.dtype)
     for position, array in enumerate(arrays):
+        if array.shape == shape[1:]:
+            out[position] = array
+            continue
         filled: Any = (position, *map(slice, array.shape))
         out[filled] = array
         for axis, length in enumerate(array.shape, 1):
