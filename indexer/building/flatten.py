@@ -37,13 +37,8 @@ class Flattened:
     """The table rows, slots and common faults of many sequences at once."""
 
     def __init__(self, dataset: str, batch: Sequences) -> None:
-        self._dataset = dataset
-        self._sequences, self._frames, self._tracks, self._marks = (
-            batch.sequences,
-            batch.frames,
-            batch.tracks,
-            batch.boxes,
-        )
+        self._dataset, self._sequences, self._frames = dataset, batch.sequences, batch.frames
+        self._tracks, self._marks = batch.tracks, batch.boxes
         self._names = pa.array(batch.sequences["name"], pa.string())
         self._frame_counts, self._box_counts = batch.sequences["num_frames"], batch.tracks["num_boxes"]
         self._frame_sequence = owners(self._frame_counts)

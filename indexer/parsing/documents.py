@@ -15,7 +15,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files
-from indexer.parsing.json_records import loads_shrinking
+from indexer.parsing.json_records import loads_except_records
 from indexer.parsing.text import decode
 
 # What a JSON record of the wrong form raises.
@@ -31,15 +31,11 @@ def read_json(files: Files, path: str) -> Any:
     return _parse_json(_json_text(files.read(path, limits.BYTES_PER_JSON_FILE), path), path)
 
 
-def read_long_json(files: Files, path: str, key: str, shrink: Callable[[Any], Any]) -> Any:
-    """Read a JSON object, keeping only `shrink(record)` of each record in the list under `key`."""
-
-    def checked(record: Any) -> Any:
-        _check_depth(record, limits.NESTING_DEPTH - 2, path)
-        return shrink(record)
-
+def read_long_json(files: Files, path: str, key: str, owner: str) -> Any:
+    """Read a JSON object, with the records in the list under `key` left unparsed, each beside its field `owner`."""
+    check = partial(_check_depth, most=limits.NESTING_DEPTH - 2, path=path)
     text = _json_text(files.read(path, limits.BYTES_PER_JSON_FILE), path)
-    return _parse_json(text, path, partial(loads_shrinking, key=key, shrink=checked))
+    return _parse_json(text, path, partial(loads_except_records, key=key, owner=owner, check=check))
 
 
 def read_gzipped_json(files: Files, path: str) -> Any:

@@ -1,24 +1,38 @@
-"""Parsing a JSON object whose one long list is too large to hold as Python objects."""
+"""Parsing a JSON object whose one long list is too large to hold as objects, and too slow to parse in one process."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+Unparsed = tuple[int | str | None, str]  # A record's owner, if that is a whole number or text, and its own JSON.
+
 _NEXT_MARK = re.compile(r"[ \t\n\r]*(.?)[ \t\n\r]*", re.DOTALL)
+_FEW_LISTS = 16  # So many cannot nest too deep.
 
 
-def loads_shrinking(text: str, key: str, shrink: Callable[[Any], Any]) -> Any:
-    """Parse as `json.loads` does, but replace each record in the list under `key` by `shrink(record)` as it is met."""
+def loads_except_records(text: str, key: str, owner: str, check: Callable[[Any], None]) -> Any:
+    """Parse as `json.loads` does, but leave each record in the list under `key` as an `Unparsed`.
+
+    `owner` is the records' field to give beside the text. A plain record is only skimmed for it, so a fault within
+    shows when the caller parses that. Any other is parsed here to find its end, and passed to `check`.
+    """
     cursor, document = _Cursor(text), {}
     if not cursor.takes("{"):
         return json.loads(text)
     for _ in cursor.entries("}"):
         name = cursor.name()
         is_long = name == key and cursor.takes("[")
-        document[name] = [shrink(cursor.value()) for _ in cursor.entries("]")] if is_long else cursor.value()
+        document[name] = list(cursor.records(owner, check)) if is_long else cursor.value()
     cursor.expect("", "Extra data")
     return document
+
+
+def _plain_record(owner: str) -> re.Pattern[str]:
+    """Match an object without objects or escapes inside, whose `owner` is a whole number if it has one."""
+    name = f'"{re.escape(owner)}"'
+    field = rf"{name}\s*:\s*(0|[1-9][0-9]{{0,17}})(?=\s*[,}}])"
+    return re.compile(rf'\{{(?:[^{{}}"]++|{field}|(?!{name})"[^"\\]*+")*\}}')
 
 
 class _Cursor:
@@ -48,6 +62,18 @@ class _Cursor:
         name = self.value()
         self.expect(":", "Expecting ':' delimiter")
         return name
+
+    def records(self, owner: str, check: Callable[[Any], None]) -> Iterator[Unparsed]:
+        text, plain = self._text, _plain_record(owner).match
+        for _ in self.entries("]"):
+            start = self._at
+            if (found := plain(text, start)) and found[1] and (own := found[0]).count("[") <= _FEW_LISTS:
+                self._at = found.end()
+                yield int(found[1]), own
+            else:
+                check(record := self.value())
+                named = record.get(owner) if isinstance(record, dict) else None
+                yield named if isinstance(named, int | str) else None, text[start : self._at]
 
     def entries(self, closing: str) -> Iterator[None]:
         """Stop before each entry of an open list or object, for the caller to read it."""

@@ -1,6 +1,5 @@
-"""From clips' annotation records to sequences. This part runs in parallel, since polygons are rasterised here."""
+"""From clips' annotation records to sequences. This part runs in parallel, since it parses and rasterises them."""
 
-import marshal
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from indexer.columns import Sequences, objects, owners, run_lengths, starts
 from indexer.files import Files
 from indexer.media.rle import Rle
-from indexer.readers.coco.fields import first, take_each, whole
+from indexer.readers.coco.fields import first, parsed, take_each, whole
 from indexer.readers.coco.segmentations import mask_of
 from indexer.records import BadSequence
 
@@ -33,7 +32,7 @@ class Image:
     size: tuple[int, int]  # width, height; 0 where unknown
     number: int = 0
     exists: bool = False
-    annotations: list[bytes] = field(default_factory=list)  # each as `marshal` writes it
+    annotations: list[str] = field(default_factory=list)  # as JSON, which takes a fifth of the room of objects
 
 
 @dataclass(slots=True)
@@ -103,7 +102,7 @@ class _ClipReader:
     def boxes(self) -> list[_Box]:
         """Return the clip's boxes, in order of track and then frame."""
         for frame, image in enumerate(self._clip.images):
-            records = map(marshal.loads, image.annotations)
+            records = parsed(self._files, self._path, image.annotations)
             take_each(self._files, self._path, "annotations", records, partial(self._add, frame))
         return [self._boxes[key] for key in sorted(self._boxes)]
 

@@ -1,6 +1,6 @@
 """From annotation files to clips: each video or still, with its images and their annotations."""
 
-import marshal
+import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,16 +11,15 @@ from typing import Any
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.documents import read_long_json, text
+from indexer.parsing.json_records import Unparsed
 from indexer.parsing.split_names import STANDARD_SPLITS
 from indexer.readers.coco.clips import Clip, Image, read_clips
-from indexer.readers.coco.fields import first, take_each, whole
+from indexer.readers.coco.fields import first, parsed, take_each, whole
 from indexer.readers.coco.images import ImageFinder
 from indexer.records import Job
 
-_IMAGES_PER_JOB = 256
+_IMAGES_PER_JOB = 64
 _SECTIONS = ("categories", "videos", "images", "annotations")
-
-_Packed = tuple[int | str | None, bytes]  # An annotation's image_id, if it is a plain one, and the whole record.
 
 
 class Collector:
@@ -33,7 +32,7 @@ class Collector:
 
     def jobs(self, path: str, split: str | None, list_name: str) -> list[Job]:
         try:
-            document = _Document(self._files, path, read_long_json(self._files, path, "annotations", _packed))
+            document = _Document(self._files, path, read_long_json(self._files, path, "annotations", "image_id"))
         except UnreadableFile as error:
             self._files.report_unreadable(error)
             return []
@@ -78,9 +77,8 @@ class _Document:
         takers = {"categories": self._add_category, "videos": self._add_video, "images": self._add_image}
         for section, take in takers.items():
             take_each(files, path, section, content.pop(section, None) or (), take)
-        take_each(
-            files, path, "annotations", self._unusual(content.pop("annotations", None) or []), self._add_annotation
-        )
+        unusual = parsed(files, path, self._place(content.pop("annotations", None) or []))
+        take_each(files, path, "annotations", unusual, self._add_annotation)
 
     def clips(self) -> list[Clip]:
         if empty := [video.name for video in self._videos.values() if not video.images]:
@@ -118,24 +116,18 @@ class _Document:
             raise ValueError("no video has its video_id")
         self.images[record["id"]] = image
 
-    def _unusual(self, annotations: list[_Packed]) -> Iterator[Any]:
-        """Give each annotation to its image without unpacking it. Yield those whose image is in doubt, unpacked."""
-        for image_id, packed in annotations:
+    def _place(self, annotations: list[Unparsed]) -> Iterator[str]:
+        """Give each annotation to its image without parsing it, and yield those whose image is in doubt."""
+        for image_id, annotation in annotations:
             if image_id is not None and (image := self.images.get(image_id)):
-                image.annotations.append(packed)
+                image.annotations.append(annotation)
             else:
-                yield marshal.loads(packed)
+                yield annotation
 
     def _add_annotation(self, record: Any) -> None:
         if record["image_id"] not in self.images:
             raise ValueError("no image has its image_id")
-        self.images[record["image_id"]].annotations.append(marshal.dumps(record))
-
-
-def _packed(record: Any) -> _Packed:
-    """Return an annotation as bytes, which take a fifth of the room of its objects and go to a worker as they are."""
-    image_id = record.get("image_id") if isinstance(record, dict) else None
-    return image_id if isinstance(image_id, int | str) else None, marshal.dumps(record)
+        self.images[record["image_id"]].annotations.append(json.dumps(record))
 
 
 def _check(path: str, content: Any) -> None:
@@ -144,8 +136,8 @@ def _check(path: str, content: Any) -> None:
     for section in _SECTIONS:
         if not isinstance(content.get(section) or [], list):
             raise UnreadableFile(path, "damaged_file", f"its `{section}` is not a list; correct it")
-    records = (marshal.loads(packed) for _, packed in content.get("annotations") or ())
-    if content.get("annotations") and not any(isinstance(record, dict) and "bbox" in record for record in records):
+    annotations = content.get("annotations")
+    if annotations and not any('"bbox"' in annotation for _, annotation in annotations):
         raise UnreadableFile(path, "unknown_file", "none of its annotations has a `bbox`; give an instances file")
 
 

@@ -1,12 +1,16 @@
 """Values from a JSON record. One of the wrong kind raises one of `RECORD_FAULTS`."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from indexer.files import Files
 from indexer.parsing.documents import RECORD_FAULTS, cause_of
 
 _REPORTED_RECORDS = 10
+_SHOWN_AROUND_FAULT = 30  # characters
+
+_decode = json.JSONDecoder().raw_decode
 
 
 def whole(value: Any, bits: int = 63) -> int:
@@ -22,6 +26,18 @@ def first(record: dict[str, Any], *keys: str) -> Any:
         if (value := record.get(key)) is not None:
             return value
     return record[keys[0]]
+
+
+def parsed(files: Files, path: str, annotations: Iterable[str]) -> Iterator[Any]:
+    """Yield the record that each text holds. One that is not valid JSON is reported."""
+    for text in annotations:
+        try:
+            yield _decode(text)[0]
+        except ValueError as error:
+            at, cause = getattr(error, "pos", 0), getattr(error, "msg", "a number has thousands of digits")
+            near = text[max(at - _SHOWN_AROUND_FAULT, 0) : at + _SHOWN_AROUND_FAULT]
+            fault = f"an annotation is left out, as it is not valid JSON near {near!a} ({cause})"
+            files.report("damaged_file", f"{fault}; correct it or fetch the file again", path)
 
 
 def take_each(files: Files, path: str, section: str, records: Iterable[Any], take: Callable[[Any], None]) -> None:

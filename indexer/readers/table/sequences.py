@@ -123,10 +123,8 @@ def _sizes(
 
 
 def _report_too_large(files: Files, read: Sequences, row: int, error: BadSequence) -> None:
-    files.sequence = read.sequences["name"][row]
-    files.report(
-        "over_limit", f"{error}; split the video", read.frames["path"][read.sequences["num_frames"][:row].sum()]
-    )
+    files.sequence, first = read.sequences["name"][row], read.sequences["num_frames"][:row].sum()
+    files.report("over_limit", f"{error}; split the video", read.frames["path"][first])
 
 
 def _split(files: Files, sequence: str, lists: tuple[str, ...]) -> str | None:
