@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from indexer.forks import require_working_polars
 from loader.arguments import Names, check_whole
 from loader.batches import Batch
 from loader.choose.selection import Choice, Datasets, Exclude, Split
-from loader.previews.batches import Receipts, batch_sheet
+from loader.previews.batches import Receipts, batch_sheet, samples_sheet
 from loader.recipe import Recipe
 from loader.running.counters import Counters
 from loader.running.epochs import Steps
@@ -92,7 +93,7 @@ class Loader:
         self._executor = Executor(self._stages, on_error, max_skipped, workers, device, fixed)
         self._settings = Settings(self._stages, on_error, samples_given=samples is not None)
         self._labels, self._receipts = LabelWatch(index, self._stages.catalog.datasets), Receipts()
-        self._cursor = self._executor.cursor
+        self._cursor, self._on_error = self._executor.cursor, on_error
         self.sampler: Any = self._cursor  # Trainers call `set_epoch` on it.
         self.dataset: Any = Dataset(self._stages.samples)
 
@@ -161,7 +162,8 @@ class Loader:
         numbers = list(samples if isinstance(samples, Iterable) else range(min(samples, self._stages.samples)))
         if not numbers:
             raise ValueError(f"a preview needs at least one sample, got {samples!r}")
-        return self.preview(self._batch_of(numbers, epoch))
+        load = partial(self._batch_of, epoch=epoch)
+        return samples_sheet(load, numbers, self._stages, self._receipts, self._on_error == "skip")
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the batches handed over so far, and the settings. It holds only plain data."""

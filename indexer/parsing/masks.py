@@ -126,8 +126,6 @@ def _decode(data: bytes, path: str) -> tuple[np.ndarray, bool]:
         if (ids := decode_png(data, path, kind)) is not None:
             return ids, kind is Kind.GREY
     with open_image(data, path) as image:
-        image.verify()  # Decoding skips a PNG's checksums, and a flipped bit can give other ids.
-    with open_image(data, path) as image:
         mode = image.mode
         pixels = np.asarray(image.convert("L") if mode == "1" else image)
     if mode in ("RGB", "RGBA"):

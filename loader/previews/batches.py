@@ -1,11 +1,12 @@
 """Contact sheets of batches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from PIL import Image
 from torch.utils.weak import WeakIdKeyDictionary
 
+from indexer import UnreadableFile
 from loader.batches import Batch, Kind
 from loader.choose.catalog import Catalog
 from loader.previews.anchors import foreground_anchors, grid_of
@@ -63,6 +64,27 @@ def preview(batch: Batch, batches: _Loader | None = None) -> Image.Image:
 def batch_sheet(batch: Batch, stages: Stages | None = None, receipts: Receipts | None = None) -> Image.Image:
     _check(batch)
     return sheet(*_cards(batch, len(batch["sample"]), stages, receipts))
+
+
+def samples_sheet(
+    load: Callable[[list[int]], Batch], numbers: list[int], stages: Stages, receipts: Receipts, skips: bool
+) -> Image.Image:
+    """Load and draw one sample at a time, since a batch of very large frames may not fit in memory.
+
+    With `skips`, a sample that cannot be read is left out.
+    """
+    cards, notes, faults = [], [], []
+    for number in numbers:
+        try:
+            own_cards, own_notes = _cards(load([number]), len(numbers), stages, receipts)
+        except UnreadableFile as fault:
+            faults.append(fault)
+            if not skips or len(faults) == len(numbers):
+                raise faults[0] from None
+        else:
+            cards += own_cards
+            notes += own_notes
+    return sheet(cards, notes)
 
 
 def _cards(

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import tracemalloc
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ import loader
 from framedex.cli import main
 from loader import recipes
 from tests.cityscapes.copies import write_cityscapes
-from tests.datasets import write_davis, write_image, write_text
+from tests.datasets import write_davis, write_image, write_lasot, write_text
 
 TINY = {"reference_size": 32, "target_size": 32}
 
@@ -89,3 +90,27 @@ def test_the_page_plans_fewer_samples_the_more_objects_each_looks_at(tmp_path, o
     with pytest.raises(SystemExit, match="0"):
         main(["info", str(index.path), "--html", str(tmp_path / "page.html"), "--recipe", "tamos"])
     assert f"The datasets of {planned} planned samples" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_show_holds_the_frames_of_one_sample_at_a_time(tmp_path):
+    root, count = write_lasot(tmp_path / "lasot", {"cat-1": 13}, test=["cat-1"], size=(1280, 720)), 12
+    index = indexer.build(tmp_path / "index", root, workers=1)
+    arguments = ["--recipe", "siam_rcnn_eval", "--count", str(count), "--out", str(tmp_path / "sheet.jpg")]
+    tracemalloc.start()
+    try:
+        with pytest.raises(SystemExit, match="0"):
+            main(["show", str(index.path), *arguments])
+        assert tracemalloc.get_traced_memory()[1] < count * 2 * 1280 * 720 * 3 / 2
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_preview_leaves_out_what_an_evaluation_skips(tmp_path):
+    root = write_lasot(tmp_path / "lasot", {"cat-1": 4}, test=["cat-1"])
+    index = indexer.build(tmp_path / "index", root, workers=1)
+    (root / "cat/cat-1/img/00000002.jpg").unlink()
+    skipping = loader.Loader(index, recipes.siam_rcnn_eval(), on_error="skip")
+    assert re.findall(r"sample \d", skipping.preview().info["description"]) == ["sample 1"]
+    for batches, samples in ((skipping, 1), (loader.Loader(index, recipes.siam_rcnn_eval()), 2)):
+        with pytest.raises(indexer.UnreadableFile, match="00000002"):
+            batches.preview(samples)
