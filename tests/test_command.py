@@ -172,6 +172,8 @@ def test_info_counts_problems_outside_any_split_and_needs_no_large_table(framede
             {"dataset": "lasot", **counts, "problems": 3, "splits": [{"split": "train", **counts, "problems": 2}]}
         ],
         "categories": [{"category": "cat", "boxes": 4}],
+        "packs": [],
+        "mining": None,
     }
 
 
