@@ -220,6 +220,11 @@ def copy_as_opencv_reads(root, copy):
     shutil.copytree(root, copy)
     for path in copy.rglob("*"):
         if path.suffix in (".jpg", ".png", ".webp", ".tif"):
+            if path.suffix == ".webp":  # OpenCV 4.12 ignores a WebP's orientation, so it gets both in a PNG.
+                stored = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+                with Image.open(path) as image:
+                    exif = image.getexif()
+                Image.fromarray(stored[..., ::-1]).save(path, "PNG", exif=exif)
             pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
             path.write_bytes(cv2.imencode(".png", pixels)[1])
     return copy
