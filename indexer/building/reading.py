@@ -28,6 +28,7 @@ from indexer.store.manifest import Dataset
 from indexer.store.writer import DatasetWriter
 
 _JOBS_PER_TASK = 16
+_LARGE_JOBS_PER_TASK = 4  # of those that read many sequences each
 
 _log = logging.getLogger("framedex")
 
@@ -123,7 +124,8 @@ def _write_jobs(
     progress: bool,
 ) -> "_Tally":
     jobs = [job for job in found if isinstance(job, Job) and _is_wanted(job, membership)]
-    per_task = min(max(len(jobs) // (4 * pool.size), 1), _JOBS_PER_TASK)
+    most = _JOBS_PER_TASK if all(job.sequence for job in jobs) else _LARGE_JOBS_PER_TASK
+    per_task = min(max(len(jobs) // (4 * pool.size), 1), most)
     tasks = [jobs[start : start + per_task] for start in range(0, len(jobs), per_task)]
     results = pool.map(
         partial(_run, source.name, written_tables(source.format), source.root, files.packed, membership), tasks

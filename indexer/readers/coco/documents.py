@@ -18,7 +18,7 @@ from indexer.readers.coco.fields import first, parsed, take_each, whole
 from indexer.readers.coco.images import ImageFinder
 from indexer.records import Job
 
-_IMAGES_PER_JOB = 64
+_IMAGES_PER_JOB = 256
 _SECTIONS = ("categories", "videos", "images", "annotations")
 
 

@@ -20,6 +20,7 @@ _THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 _LARGEST_WHOLE = 2**53
 _DIGITS = 24
 _LOOKALIKES_REPORTED = 10
+_IS_ALONE = pl.col("group").is_null()
 
 
 def box_columns(columns: Collection[str], box_format: str | None, path: str) -> tuple[tuple[str, ...], str]:
@@ -53,17 +54,20 @@ def checked_rows(files: Files, cells: pl.DataFrame, box: tuple[str, ...], path: 
         is_unusable = pl.col(name).is_null() | pl.col(name).str.contains(r"[\x00-\x1f]")
         rows = rows.filter(~faults(is_unusable, name, f"a {name} on one line"))
     _report_lookalikes(files, rows, path)
+    # Work within each sequence is costly for a million of them, so those of one row share the `group` null.
+    rows = rows.with_columns(group=pl.when(pl.col("sequence").is_duplicated()).then("sequence"))
     mark = _thousands_mark(rows, (*box, "visible_ratio"))
     if "frame" in given:
         rows = rows.filter(~faults(_whole("frame", mark).is_null(), "frame", "a whole number in frame"))
         rows = rows.with_columns(frame=_whole("frame", mark))
         is_other = pl.col("path") != pl.col("path").first().over("sequence", "frame")
         rows = rows.filter(~faults(is_other, "path", "the path that this frame has in an earlier row"))
-    else:  # Sorting paths is costly, and a sequence of one row needs none.
-        rows = rows.with_columns(ordered=pl.when(pl.col("sequence").is_duplicated()).then("path").otherwise(pl.lit("")))
+    else:
+        rows = rows.with_columns(ordered=pl.when(_IS_ALONE).then(pl.lit("")).otherwise("path"))
     order = pl.col("frame") if "frame" in given else pl.struct(_natural("ordered").alias("natural"), "ordered")
     rows = rows.with_columns(has_box=pl.any_horizontal(_is_given(name) for name in box), position=order.rank("dense"))
-    rows = rows.with_columns(position=pl.col("position").rank("dense").over("sequence").cast(pl.Int64) - 1)
+    position = pl.col("position").rank("dense").over("group").cast(pl.Int64) - 1
+    rows = rows.with_columns(position=pl.when(_IS_ALONE).then(0).otherwise(position))
 
     ratio = _number("visible_ratio", mark)
     checks = [(name, _number(name, mark), True, "a number, without a thousands mark,") for name in box] + [
@@ -95,6 +99,7 @@ def _report_lookalikes(files: Files, rows: pl.DataFrame, path: str) -> None:
     """Warn of sequence names that nearly match. A slip in one row's name would otherwise split a video in silence."""
     plain = pl.col("sequence").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
     names = rows.select("line", "sequence").unique("sequence", keep="first", maintain_order=True)
+    names = names.filter(plain.is_duplicated())
     lookalikes = names.with_columns(earlier=pl.col("sequence").first().over(plain)).filter(~plain.is_first_distinct())
     for line, name, earlier in lookalikes.head(_LOOKALIKES_REPORTED).rows():
         message = f"{name!r} and {earlier!r} are read as two sequences; spell them alike if they are one"
@@ -140,5 +145,5 @@ def _natural(name: str) -> pl.Expr:
 
 def _implied_track() -> pl.Expr:
     """Return track ids for a table without any: a video has one object, and each box of a still is its own."""
-    is_still = pl.col("position").max().over("sequence") == 0
-    return pl.when(is_still).then(pl.col("has_box").cast(pl.Int64).cum_sum().over("sequence") - 1).otherwise(0)
+    is_still = ~_IS_ALONE & (pl.col("position").max().over("group") == 0)
+    return pl.when(is_still).then(pl.col("has_box").cast(pl.Int64).cum_sum().over("group") - 1).otherwise(0)
