@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import cv2
@@ -16,6 +15,7 @@ from loader.recipes.co3d.geometry import PROBABILITIES, Crop, Size, cameras, mas
 from loader.recipes.co3d.sampler import Listing
 
 Values = dict[str, Any]
+Stored = tuple[bytes, str]
 
 _HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 _IS_SET = (np.arange(256) > 0).astype(np.float32)
@@ -72,12 +72,12 @@ class Items:
         return {option: f"without {needed}" for option, needed in needs.items() if not getattr(self, needed)}
 
 
-class _Paths(NamedTuple):
-    """The files that are read for a frame, besides its image."""
+class _Files(NamedTuple):
+    """The files that are read for a frame besides its image, each as its bytes and its absolute path."""
 
-    mask: str | None
-    depth: str | None
-    depth_mask: str | None
+    mask: Stored | None
+    depth: Stored | None
+    depth_mask: Stored | None
 
 
 @dataclass
@@ -111,8 +111,10 @@ class PaintItems:
     def __call__(self, record: Record) -> Values:
         items, rows = self.items, record.rows.ravel()
         frames = self._annotations.frames(rows)
-        paths = list(map(self._paths, frames))
-        masks = [self._mask(record, frame, own.mask) for frame, own in zip(frames, paths, strict=True)]
+        files = [
+            _Files(*(record.read(each.row, path) if path else None for path in self._paths(each))) for each in frames
+        ]
+        masks = [self._mask(record, frame, own.mask) for frame, own in zip(frames, files, strict=True)]
         crops, values = self._crops(frames, masks)
         values |= self._labels(rows, frames, crops)
         output = _largest(crop.output for crop in crops)
@@ -120,7 +122,7 @@ class PaintItems:
         if items.needs_masks and self.returns_masks:
             values["fg_probability"], _ = _painted(record, foregrounds, output)
         if items.load_depths:
-            values |= self._depths(record, frames, paths, crops, foregrounds)
+            values |= self._depths(record, frames, files, crops, foregrounds)
         if items.load_images:
             values["mask_crop"], _ = _painted(record, [Map(_ONE, _IS_SET, crop.scaled) for crop in crops], output)
             values["image_rgb"] = self._images(record, crops, foregrounds, output)
@@ -128,10 +130,11 @@ class PaintItems:
             values = {key: _by_sample(own, record.frame.shape) for key, own in values.items()}
         return self._sequences(record) | dict(sorted(values.items()))
 
-    def _paths(self, frame: Frame) -> _Paths:
+    def _paths(self, frame: Frame) -> tuple[str | None, ...]:
+        """Return the path of each of the frame's `_Files`."""
         items = self.items
         depth = frame.depth_path if items.load_depths else None
-        return _Paths(
+        return (
             frame.mask_path if items.needs_masks or items.is_masked else None,
             depth,
             frame.depth_mask_path if depth is not None and items.load_depth_masks else None,
@@ -168,15 +171,14 @@ class PaintItems:
             "depth_path": [frame.depth_path and absolute(frame.row, frame.depth_path) for frame in frames],
         }
 
-    def _mask(self, record: Record, frame: Frame, path: str | None) -> np.ndarray | None:
-        if path is None and self.items.is_masked:
+    def _mask(self, record: Record, frame: Frame, file: Stored | None) -> np.ndarray | None:
+        if file is None and self.items.is_masked:
             image = self._store.absolute(frame.row, frame.path)
             raise UnreadableFile(image, "missing_file", "it has no mask to be masked with; use remove_empty_masks")
-        if path is None:
+        if file is None:
             return None
-        data, absolute = record.read(frame.row, path)
-        mask = parts.decode_grey(data, absolute)
-        _check_size(mask.shape, frame.size, absolute)
+        mask = parts.decode_grey(*file)
+        _check_size(mask.shape, frame.size, file[1])
         # A batch's masks are freed together, so any other memory would go back to the system and be faulted in again.
         kept = record.empty(mask.shape, np.uint8)
         kept[:] = mask
@@ -194,30 +196,30 @@ class PaintItems:
         return crops, values
 
     def _depths(
-        self, record: Record, frames: list[Frame], paths: list[_Paths], crops: list[Crop], foregrounds: list[Map]
+        self, record: Record, frames: list[Frame], files: list[_Files], crops: list[Crop], foregrounds: list[Map]
     ) -> Values:
         """Without a size, a depth map keeps its own resolution."""
         size = self.items.size
-        depths, sizes = _painted(record, map(partial(self._depth, record), frames, crops), size)
+        depths, sizes = _painted(record, map(self._depth, frames, files, crops), size)
         shown = [depth[0, :height, :width] for depth, (height, width) in zip(depths, sizes, strict=True)]
-        valid, _ = _painted(record, map(partial(self._depth_mask, record), frames, paths, crops, shown), size)
+        valid, _ = _painted(record, map(self._depth_mask, files, crops, shown), size)
         if self.items.mask_depths:
             for depth, own, (codes, table, scaled, _) in zip(depths[:, 0], sizes, foregrounds, strict=True):
                 depth *= Map(codes, table, scaled if size else own).paint(record.empty(depth.shape, np.float32))
         has_depth = np.array([frame.depth_path is not None for frame in frames])
         return {"depth_map": depths, "depth_mask": valid, "has_depth": has_depth}
 
-    def _depth(self, record: Record, frame: Frame, crop: Crop) -> Map:
-        if frame.depth_path is None:
+    def _depth(self, frame: Frame, files: _Files, crop: Crop) -> Map:
+        if files.depth is None:
             return Map(_ZERO, _IS_SET, crop.output)
-        codes, size = crop.cut(parts.decode_half_floats(*record.read(frame.row, frame.depth_path)))
+        codes, size = crop.cut(parts.decode_half_floats(*files.depth))
         return Map(codes.view(np.uint16), _HALF_FLOATS, size, frame.depth_scale)
 
-    def _depth_mask(self, record: Record, frame: Frame, paths: _Paths, crop: Crop, depth: np.ndarray) -> Map:
-        if paths.depth_mask is not None:
-            codes, size = crop.cut(parts.decode_grey(*record.read(frame.row, paths.depth_mask)))
+    def _depth_mask(self, files: _Files, crop: Crop, depth: np.ndarray) -> Map:
+        if files.depth_mask is not None:
+            codes, size = crop.cut(parts.decode_grey(*files.depth_mask))
             return Map(codes, _IS_SET, size)
-        if paths.depth is not None and not self.items.load_depth_masks:
+        if files.depth is not None and not self.items.load_depth_masks:
             return Map(_ONE, _IS_SET, self.items.size or depth.shape)  # In the padding too.
         return Map((depth > 0).view(np.uint8), _IS_SET, depth.shape)
 
