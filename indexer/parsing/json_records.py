@@ -8,6 +8,7 @@ from typing import Any
 Unparsed = tuple[int | str | None, str]  # A record's owner, if that is a whole number or text, and its own JSON.
 
 _NEXT_MARK = re.compile(r"[ \t\n\r]*(.?)[ \t\n\r]*", re.DOTALL)
+_WHOLE_VALUE = re.compile(r'"[^"]*"\s*:\s*(0|[1-9][0-9]{0,17})\s*[,}]')
 _FEW_LISTS = 16  # So many cannot nest too deep.
 
 
@@ -28,11 +29,11 @@ def loads_except_records(text: str, key: str, owner: str, check: Callable[[Any],
     return document
 
 
-def _plain_record(owner: str) -> re.Pattern[str]:
-    """Match an object without objects or escapes inside, whose `owner` is a whole number if it has one."""
-    name = f'"{re.escape(owner)}"'
-    field = rf"{name}\s*:\s*(0|[1-9][0-9]{{0,17}})(?=\s*[,}}])"
-    return re.compile(rf'\{{(?:[^{{}}"]++|{field}|(?!{name})"[^"\\]*+")*\}}')
+def _is_plain(record: str) -> bool:
+    """Return whether text that ends at its first closing brace is a whole object, with no objects or escapes inside."""
+    return (
+        record.rfind("{") == 0 and "\\" not in record and record.count('"') % 2 == 0 and record.count("[") <= _FEW_LISTS
+    )
 
 
 class _Cursor:
@@ -43,6 +44,9 @@ class _Cursor:
 
     def takes(self, mark: str) -> bool:
         """Step over white space, and over `mark` if it comes next. An empty mark is the end of the text."""
+        if mark == "," and self._text.startswith(",{", self._at):  # This is met a million times.
+            self._at += 1
+            return True
         found = _NEXT_MARK.match(self._text, self._at)
         assert found
         self._at = found.end() if found[1] == mark else found.start(1)
@@ -64,11 +68,12 @@ class _Cursor:
         return name
 
     def records(self, owner: str, check: Callable[[Any], None]) -> Iterator[Unparsed]:
-        text, plain = self._text, _plain_record(owner).match
+        text, name = self._text, f'"{owner}"'
         for _ in self.entries("]"):
             start = self._at
-            if (found := plain(text, start)) and found[1] and (own := found[0]).count("[") <= _FEW_LISTS:
-                self._at = found.end()
+            own = text[start : text.find("}", start) + 1] if text.startswith("{", start) else ""
+            if _is_plain(own) and (found := _WHOLE_VALUE.match(own, max(own.rfind(name), 0))):
+                self._at += len(own)
                 yield int(found[1]), own
             else:
                 check(record := self.value())

@@ -15,7 +15,7 @@ _decode = json.JSONDecoder().raw_decode
 
 def whole(value: Any, bits: int = 63) -> int:
     number = int(value)
-    if abs(number) >= 2**bits or (isinstance(value, float) and number != value):
+    if number.bit_length() > bits or (isinstance(value, float) and number != value):
         raise ValueError(f"{value!r:.30} is not a whole number below 2^{bits}")
     return number
 
