@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from indexer.arguments import as_index
+from indexer.checking.own_files import require_sound_tables
 from indexer.errors import FramedexError
 from indexer.index import Index
 from indexer.packing.reading import shard_folder
@@ -11,7 +12,7 @@ from indexer.packing.shards import read_listings
 from indexer.packing.verifying import damaged_entries
 from indexer.parallel import open_pool
 from indexer.progress import progress_bar
-from indexer.store.checksums import expected_files, seal, verified
+from indexer.store.checksums import expected_files, verified
 from indexer.store.generations import flush_all
 from indexer.store.layout import index_folder, own_files
 from indexer.store.links import require_space
@@ -50,6 +51,7 @@ def copy(index: str | Path | Index, destination: str | Path, *, progress: bool =
 
 
 def _require_sound(index: Index, progress: bool) -> None:
+    require_sound_tables(index, index.datasets)
     for path in expected_files(index.generation):
         verified(index.generation, path)
     with open_pool(None, None, ()) as pool:
@@ -66,5 +68,4 @@ def _write(index: Index, draft: Path, progress: bool) -> None:
             advance(shutil.copyfile(source, path).stat().st_size)
     upgrade(draft, index.manifest)
     write_manifest(draft, index.manifest)
-    seal(draft)
     flush_all(draft)

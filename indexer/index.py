@@ -21,7 +21,7 @@ from indexer.tables import Tables
 # On `sequences`: the row of `frames` at which each starts.
 FIRST_ROW = pl.col("num_frames").cast(pl.Int64).cum_sum() - pl.col("num_frames")
 
-_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 # Polars would run these on a copy in memory, and report success. One may also follow a WITH clause.
 _WRITES = re.compile(
     r"^[\s(;]*(update|delete|insert|merge|truncate|create|alter|drop)\b|\b(delete\s+from|insert\s+into)\b|"
@@ -137,7 +137,9 @@ class Index(Tables):
         if _WRITES.search(_QUOTED_OR_COMMENT.sub(" ", query)):
             raise FramedexError("Queries only read. To change the tables, edit the dataset and run `framedex build`.")
         tables, unavailable = {}, {}
-        for name in {*self.table_names(), *MINED_TABLES}.intersection(re.findall(r"\w+", query)):
+        words = set(re.findall(r"\w+", query.lower()))  # Opening a table verifies it, so only those named are opened.
+        names = [name for name in (*self.table_names(), *MINED_TABLES) if name.lower() in words]
+        for name in self.table_names() if {"show", "tables"} <= words else names:
             try:
                 tables[name] = self.table(name)
             except FramedexError as error:  # The word may be only an alias, or part of a string.

@@ -10,8 +10,9 @@ from indexer.errors import FramedexError
 from indexer.forks import require_working_polars
 from indexer.readers import built_in_tables, facts_of
 from indexer.schema import IMAGE_COLUMN, MINED_TABLES, TABLES
-from indexer.store.checksums import is_expected, verified
+from indexer.store.checksums import is_expected, is_sealed, verified
 from indexer.store.digests import Digests
+from indexer.store.format_1 import is_format_1, verify_table
 from indexer.store.generations import Draft
 from indexer.store.layout import GENERATIONS, index_of, reader_tables_in
 from indexer.store.manifest import Dataset
@@ -73,7 +74,11 @@ class Tables:
         """Return the Parquet file of one dataset's table. It is verified whole, the first time."""
         path = table_path(self.generation, name, dataset)
         if path not in self._verified:
-            self._verified.add(verified(self.generation, path))
+            verified(self.generation, path)
+            is_old = not is_sealed(self.generation, path) and is_format_1(self.generation, dataset)
+            self._verified.update(
+                verify_table(self.generation, path, self.manifest[dataset].digest) if is_old else [path]
+            )
         return path
 
     def table_names(self) -> list[str]:
@@ -113,7 +118,7 @@ class Tables:
         path = table_path(self.generation, name, dataset)
         if is_expected(self.generation, path) or name in _IN_EVERY_VERSION:
             return True
-        return path.parent.exists() and self.digests(dataset).stored_columns is None  # Format 1 wrote every table.
+        return path.parent.exists() and is_format_1(self.generation, dataset)  # That format wrote every table.
 
     def _describe_tables(self) -> str:
         return f"The tables are: {', '.join(self.table_names())}; and after mining, {', '.join(MINED_TABLES)}."

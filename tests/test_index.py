@@ -260,3 +260,9 @@ def test_queries_only_read(path, lasot, query):
     with pytest.raises(FramedexError, match="Queries only read"):
         index.sql(query)
     assert len(index.sql("""SELECT 'update x set' AS "delete from", truncated FROM boxes -- drop table""")) == 6
+
+
+def test_sql_finds_tables_in_any_letter_case_and_lists_them(path, lasot):
+    index = indexer.build(path, lasot)
+    assert index.sql("SELECT x1 AS `update`, x2 AS `set` FROM Boxes").shape == (6, 2)
+    assert {"boxes", "frames"} <= set(index.sql("SHOW TABLES")["name"])

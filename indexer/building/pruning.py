@@ -5,12 +5,15 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from indexer.errors import UnreadableFile
+from indexer.errors import FramedexError, UnreadableFile
 from indexer.media.disk import archive_of, read_image
 from indexer.media.pictures import Picture
-from indexer.packing.reading import shard_folder
+from indexer.packing.reading import shard_folder, shard_name
 from indexer.packing.shards import read_listings
 from indexer.packing.sole_copies import without_originals
+from indexer.packing.verifying import damaged_entries
+from indexer.pool import Pool
+from indexer.store.checksums import expected_files, fault_of
 from indexer.store.generations import delete_unless_held, write_lock
 from indexer.store.layout import current_generation, generations_in
 from indexer.store.manifest import read_manifest_or_spare
@@ -21,11 +24,17 @@ _log = logging.getLogger("framedex")
 def prune_generations(index: Path, force: bool) -> None:
     """Delete the old generations that no process has open.
 
-    One whose pack has a file's only copy stays, unless `force` is set.
+    One whose pack has a file's only copy stays, as all do while the current one is damaged, unless `force` is set.
     """
     with write_lock(index):
         current, deleted = current_generation(index), 0
-        for generation in (each for each in generations_in(index) if not each.samefile(current)):
+        old = [each for each in generations_in(index) if not each.samefile(current)]
+        if old and not force and (file := _damaged_file(current, old)):
+            raise FramedexError(
+                f"{file} is damaged or missing, and an old generation may have a sound copy, so none is deleted. "
+                "Restore it from there, or mend it as `framedex check` says; or give --force."
+            )
+        for generation in old:
             if not force and (file := _sole_copy(generation, current)):
                 _log.warning("%s stays: its pack has the only copy of %s. --force deletes it.", generation, file)
             elif delete_unless_held(generation):
@@ -33,6 +42,20 @@ def prune_generations(index: Path, force: bool) -> None:
             else:
                 _log.warning("%s stays: a running process has it open.", generation)
     _log.info("Old generations deleted: %d.", deleted)
+
+
+def _damaged_file(current: Path, old: list[Path]) -> Path | None:
+    """Return a damaged file of the current generation. A shard is only read if an old one is not the same file."""
+    if file := next((path for path in expected_files(current) if fault_of(current, path)), None):
+        return file
+    for folder in current.glob("packs/*/"):
+        for (shard,), entries in read_listings(folder).group_by("shard"):
+            file = folder / shard_name(shard)
+            twins = filter(Path.exists, (each / file.relative_to(current) for each in old))
+            is_alone = not file.exists() or not all(map(file.samefile, twins))
+            if is_alone and damaged_entries(folder, entries, Pool(1, map), progress=False):
+                return file
+    return None
 
 
 def _sole_copy(generation: Path, current: Path) -> Path | None:

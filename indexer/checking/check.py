@@ -12,7 +12,7 @@ from indexer.building.freshness import changed_inputs
 from indexer.checking.added_rows import added_earlier, rows_from_build
 from indexer.checking.dataset_check import DatasetCheck
 from indexer.checking.overlap import overlaps_across, overlaps_within
-from indexer.checking.own_files import damaged_packs_and_mining, require_sound_tables
+from indexer.checking.own_files import damaged_packs_and_mining, require_sound_tables, warn_if_unsealed
 from indexer.checking.recording import record
 from indexer.checking.tracks import unusable_tracks
 from indexer.errors import Problem
@@ -52,6 +52,7 @@ def check(
         index = reopened(index) if draft else index
         names = as_list(datasets) or index.datasets
         require_sound_tables(index, names)
+        warn_if_unsealed(index)
         loose = [name for name in names if not lookup_path(index.generation, name).exists()]
         require_roots(index, loose)
         folders = [index.roots[name] for name in names if not is_lost(index, name)] + [index.generation] * (

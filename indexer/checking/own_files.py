@@ -36,6 +36,10 @@ def require_sound_tables(index: Index, datasets: list[str]) -> None:
         require_sound(generation, name)
     if unsealed_files(generation):
         MappedTable([array_path(generation, array, name) for name in datasets for array in ARRAYS]).verify()
+
+
+def warn_if_unsealed(index: Index) -> None:
+    if unsealed_files(index.generation):
         command = shlex.join(["framedex", "build", str(index.path)])
         _log.warning("%s has files without checksums, whose damage may not show. `%s` adds them.", index.path, command)
 

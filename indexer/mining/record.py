@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -61,15 +62,21 @@ def record_path(generation: Path) -> Path:
 
 def read_record(generation: Path) -> Record | None:
     """Return None if there is no mining, or none that can be used. Opening it with `Mined` says why."""
-    try:
-        return Record(**json.loads(verified(generation, record_path(generation)).read_bytes()))
-    except (DamagedIndex, ValueError, TypeError):
-        return None
+    for path in _record_and_spare(generation):
+        with suppress(DamagedIndex, ValueError, TypeError):
+            return Record(**json.loads(verified(generation, path).read_bytes()))
+    return None
 
 
 def write_record(draft: Path, record: Record) -> None:
-    discard(draft, record_path(draft))
-    record_path(draft).write_text(json.dumps(asdict(record), indent=2) + "\n")
+    for path in _record_and_spare(draft):
+        discard(draft, path)
+        path.write_text(json.dumps(asdict(record), indent=2) + "\n")
+
+
+def _record_and_spare(generation: Path) -> tuple[Path, Path]:
+    """Only the record knows how to mine the same again, so it is kept twice."""
+    return record_path(generation), record_path(generation).with_suffix(".spare")
 
 
 def frame_stamps(index: Tables, dataset: str, files: pl.DataFrame, pool: Pool) -> pl.DataFrame:

@@ -12,9 +12,10 @@ import pyarrow as pa
 from indexer.errors import FramedexError
 from indexer.mining.forest import DIMENSION, METRIC, Forest
 from indexer.mining.original import MINED_FORMATS
-from indexer.mining.record import FOLDER, Record, record_path, stamps_path
+from indexer.mining.record import FOLDER, Record, read_record, record_path, stamps_path
 from indexer.schema import TABLES
 from indexer.store.checksums import CheckedFile, DamagedIndex, damaged, is_expected, verified
+from indexer.store.format_1 import verify_neighbours
 from indexer.store.mapped import MappedArray
 from indexer.tables import Tables
 
@@ -59,6 +60,8 @@ class Mined:
         self._generation, self._command = index.generation, mining_command(index, [], index.datasets)
         if not is_mined(index):
             raise FramedexError(f"{index.path} has not been mined. Run `{self._command}`.")
+        if known := read_record(self._generation):
+            self._command = mining_command(index, known.flags, list(known.digests))
         self.record = self._read_record()
         digests, is_imported = self.record.digests, "--import" in self.record.flags
         names = list(digests if datasets is None else datasets)
@@ -119,9 +122,8 @@ class Mined:
         self.features, self.jitter_boxes, self.ious = (
             self._map(name) if self.record.has_features else None for name in _FEATURES
         )
-        found = self.neighbours.unverified
-        if not self.neighbours.file.is_sealed and found.size and not -1 <= found.min() <= found.max() < len(found):
-            raise self.neighbours.file.error("is damaged, since it names items that do not exist")
+        if not self.neighbours.file.is_sealed:
+            verify_neighbours(self.neighbours)
 
     def _map(self, name: str) -> MappedArray:
         return _map(self._generation, name, self.record.count, self._command)

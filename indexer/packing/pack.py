@@ -19,7 +19,7 @@ from indexer.mining.record import note_changes, read_stamps
 from indexer.originals import Stamp, find_changes, named_files, read_and_stamp
 from indexer.packing.entries import entry_of
 from indexer.packing.publishing import publish_entries
-from indexer.packing.reading import shard_folder, shard_name
+from indexer.packing.reading import lookup_path, shard_folder, shard_name
 from indexer.packing.shards import ShardWriter, read_listings, unfinished_listings
 from indexer.packing.sole_copies import without_originals
 from indexer.packing.verifying import damaged_entries
@@ -27,6 +27,7 @@ from indexer.parallel import open_pool
 from indexer.pool import Pool
 from indexer.progress import progress_bar
 from indexer.roots import is_lost, require_roots
+from indexer.store.checksums import DamagedIndex, verified
 from indexer.store.generations import Draft, next_generation
 from indexer.store.layout import GENERATIONS, LOCK
 from indexer.store.links import link_or_copy
@@ -60,6 +61,7 @@ def pack(
     """
     index = reopened(as_index(index))
     names = as_list(datasets) or index.datasets
+    index = _with_sound_lookups(index, names)
     files = {name: named_files(index, name).filter("exists") for name in names}
     require_roots(index, [name for name in names if not shard_folder(index.generation, name).exists()])
     roots = [index.roots[name] for name in names if not is_lost(index, name)]
@@ -96,6 +98,19 @@ def pack(
             f"as {lost[0]}. Restore those and pack again, or first leave them out with `framedex check --update`."
         )
     return reopened(index)
+
+
+def _with_sound_lookups(index: Index, datasets: list[str]) -> Index:
+    """Write any damaged lookup array again from the listings, since packing may have to read from the pack."""
+    for name in datasets:
+        try:
+            if Storage.of(index, name).pack:
+                verified(index.generation, lookup_path(index.generation, name))
+        except DamagedIndex:
+            with next_generation(index.path) as draft:
+                publish_entries(draft, name, read_listings(shard_folder(draft.folder, name)))
+            index = reopened(index)
+    return index
 
 
 @contextmanager
@@ -213,5 +228,7 @@ def _publish(draft: Draft, index: Index, dataset: str, entries: pl.DataFrame, wo
         raise FramedexError(f"{index.path}: {dataset} was built or packed meanwhile. Run `framedex pack` again.")
     folder.mkdir(parents=True, exist_ok=True)
     names = map(shard_name, entries["shard"].unique())
-    link_or_copy({folder / name: work / name for name in names if not (folder / name).exists()})
+    link_or_copy(
+        {folder / name: work / name for name in names if (work / name).exists() and not (folder / name).exists()}
+    )
     publish_entries(draft, dataset, entries)

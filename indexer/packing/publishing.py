@@ -5,7 +5,7 @@ import polars as pl
 
 from indexer.originals import named_files
 from indexer.packing.reading import Entry, lookup_path, path_hash, shard_folder, shard_name
-from indexer.packing.shards import LISTING, listing_path
+from indexer.packing.shards import LISTING, listing_path, shards_in
 from indexer.store.checksums import discard, expected_files
 from indexer.store.generations import Draft
 from indexer.store.rewriting import replace_table
@@ -33,11 +33,12 @@ def write_lookup(draft: Draft, dataset: str, entries: pl.DataFrame) -> None:
     This is the part of `publish_entries` that needs no table, and is enough to read the entries.
     """
     folder, by_shard = shard_folder(draft.folder, dataset), entries.partition_by("shard", as_dict=True)
-    lookup, kept = lookup_path(draft.folder, dataset), {folder / shard_name(shard) for (shard,) in by_shard}
-    for path in (lookup, *set(folder.glob("*.pack")).difference(kept)):
-        discard(draft.folder, path)
+    discard(draft.folder, lookup := lookup_path(draft.folder, dataset))
+    for shard in shards_in(folder):
+        if (shard,) not in by_shard:
+            discard(draft.folder, folder / shard_name(shard))
     for path in expected_files(draft.folder):
-        if path.parent == folder:
+        if path.parent == folder and path.stem.isdecimal():
             discard(draft.folder, path)
     for (shard,), own in by_shard.items():
         own.select(LISTING.names()).write_parquet(listing_path(folder, shard))

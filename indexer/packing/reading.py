@@ -125,15 +125,21 @@ class Shards:
 
     def read(self, entry: Entry, path: str, stored: bytes | None = None) -> bytes:
         """Do the same as `Pack.read`."""
-        shard = self._path(entry.shard)
+        shard, fault = self._path(entry.shard), "cut off"
         if stored is None and entry.offset < 2**62 and entry.length <= limits.BYTES_PER_IMAGE * 2:
-            stored = retrying(lambda _: self._read_once(entry), shard)
-        is_whole = stored is not None and len(stored) == entry.length
-        if stored is None or not is_whole or (data := file_in(stored, entry.head)) is None:
-            command = shlex.join(["framedex", "pack", str(index_of(self._folder.parents[1]))])
-            fault = f"its copy of {path} is {'garbled' if is_whole else 'cut off'}"
-            raise UnreadableFile(shard, "damaged_file", f"{fault}; run `{command}` to copy the original again")
-        return data
+            try:
+                stored = retrying(lambda _: self._read_once(entry), shard)
+            except UnreadableFile as error:
+                if error.kind != "missing_file":
+                    raise
+                fault = "lost with this shard"
+        if stored is not None and len(stored) == entry.length:
+            if (data := file_in(stored, entry.head)) is not None:
+                return data
+            fault = "garbled"
+        command = shlex.join(["framedex", "pack", str(index_of(self._folder.parents[1]))])
+        reason = f"its copy of {path} is {fault}; run `{command}` to copy the original again"
+        raise UnreadableFile(shard, "damaged_file", reason)
 
     def descriptor(self, shard: int) -> int:
         descriptor = self._descriptors.get(shard)

@@ -1,6 +1,7 @@
 """Writing a pack's shards. A shard counts once its listing lies beside it, which is what lets packing resume."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -24,8 +25,13 @@ def listing_path(folder: Path, shard: int) -> Path:
 
 
 def read_listings(folder: Path) -> pl.DataFrame:
-    """Return the entries of a dataset's pack, given its `shard_folder`. Those of a shard that was deleted are gone."""
-    return _latest(_listing(folder, int(path.stem)) for path in sorted(folder.glob("[0-9]*.pack")))
+    """Return the entries of a dataset's pack, given its `shard_folder`, even if their shards are damaged or lost."""
+    return _latest(_listing(folder, shard) for shard in shards_in(folder))
+
+
+def shards_in(folder: Path) -> list[int]:
+    """Return the numbers of the shards that lie in a folder, or whose listings do."""
+    return sorted({int(path.stem) for path in folder.glob("*") if re.fullmatch(r"\d+\.(pack|parquet)", path.name)})
 
 
 def unfinished_listings(work: Path) -> pl.DataFrame:
@@ -56,7 +62,7 @@ def _listing(folder: Path, shard: int) -> pl.DataFrame:
         return pl.concat([LISTING.to_frame(), entries], how="diagonal")
     raise FramedexError(
         f"{path}: this listing of a pack is damaged, and so is the table `packed`. Restore one from a copy of the "
-        f"index. Only if you have all the originals, delete {shard_name(shard)} beside it and run `framedex pack`."
+        f"index. Only if you have all the originals, delete it and {shard_name(shard)} and run `framedex pack`."
     )
 
 
@@ -71,9 +77,7 @@ class ShardWriter:
         for path in folder.glob("*.pack"):
             if not path.with_suffix(".parquet").exists():  # Left by a run that was killed.
                 path.unlink()
-        self.first_shard = self._shard = (
-            max((int(path.stem) for each in (folder, published) for path in each.glob("*.pack")), default=-1) + 1
-        )
+        self.first_shard = self._shard = max([*shards_in(folder), *shards_in(published)], default=-1) + 1
         self._file: BinaryIO | None = None
         self._rows: list[tuple[object, ...]] = []
 

@@ -1,12 +1,15 @@
 """The checksums of an index's files, which keep damaged bytes from batches and from native code.
 
-`checksums/<file>.crc` holds a uint32 CRC-32 for each block of `<file>`. A file without them is not *sealed*: it was
-written by format 1 or into a draft, and only its structure can be checked. Shards have checksums in their entries.
+`checksums/<file>.crc` holds a uint32 CRC-32 for each block of `<file>`, and the manifest lists those files, so that the
+loss of either shows. Any other file is not *sealed*: it was written by format 1 or into a draft, and only its structure
+can be checked. Shards have checksums in their entries.
 """
 
+import json
 import shlex
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +19,13 @@ from deflate import crc32
 
 from indexer.errors import FramedexError
 from indexer.schema import MINED_TABLES
-from indexer.store.layout import CHECKSUMS, index_of, own_files
+from indexer.store.layout import CHECKSUMS, MANIFEST, SPARE_MANIFEST, index_of, own_files
 
 BLOCK_BYTES = 2**16
 
 _MISMATCH = "is damaged, since it does not match its checksums"
-_PARQUET_END = b"PAR1"
+_PARQUET_END, _NEVER_MATCHED = b"PAR1", b"\0"
+_SEALED_SUFFIXES = (".parquet", ".arrow", ".npy", ".ann", ".json", ".spare")
 
 
 class DamagedIndex(FramedexError):
@@ -48,12 +52,13 @@ def mender_of(generation: Path, path: Path) -> str:
 
 
 def is_sealed(generation: Path, path: Path) -> bool:
-    return _sums_path(generation, path).exists()
+    """Return whether the file has checksums, or has lost them. Deleting their whole folder unseals every file."""
+    return _sums_path(generation, path).exists() or ((generation / CHECKSUMS).is_dir() and path in _listed(generation))
 
 
 def is_expected(generation: Path, path: Path) -> bool:
     """Return whether the generation has the file, or has lost it."""
-    return path.exists() or is_sealed(generation, path)
+    return path.exists() or _sums_path(generation, path).exists() or path in _listed(generation)
 
 
 def fault_of(generation: Path, path: Path) -> str | None:
@@ -79,7 +84,8 @@ def expected_files(generation: Path) -> list[Path]:
     """Return the files that a generation has or has lost, besides its shards."""
     sums = generation / CHECKSUMS
     sealed = (generation / path.relative_to(sums).with_suffix("") for path in sums.rglob("*.crc") if path.is_file())
-    return sorted({*sealed, *(path for path in own_files(generation) if _needs_sums(generation, path))})
+    others = (path for path in own_files(generation) if path.suffix in _SEALED_SUFFIXES)
+    return sorted({*sealed, *others, *_listed(generation)})
 
 
 def unsealed_files(generation: Path) -> list[Path]:
@@ -92,10 +98,20 @@ def seal(draft: Path) -> None:
         _write_sums(draft, path, _sums_of(path))
 
 
+def inherit(draft: Path) -> None:
+    """Take over from the manifest that a draft was copied with. What is lost stays so until it is written again."""
+    listed, was_sealed = _listed(draft), (draft / CHECKSUMS).is_dir()
+    for name in (MANIFEST, SPARE_MANIFEST):
+        discard(draft, draft / name)
+    for path in listed:
+        if not _sums_path(draft, path).exists() and (was_sealed or not path.exists()):
+            mark_damaged(draft, path)
+
+
 def mark_damaged(draft: Path, path: Path) -> None:
     """Give a file checksums that it cannot match."""
     _sums_path(draft, path).unlink(missing_ok=True)
-    _write_sums(draft, path, b"\0")
+    _write_sums(draft, path, _NEVER_MATCHED)
 
 
 def discard(draft: Path, path: Path) -> None:
@@ -153,8 +169,14 @@ class CheckedFile:
         return ~self._is_unverified[blocks].any(axis=-1)
 
 
-def _needs_sums(generation: Path, path: Path) -> bool:
-    return path.suffix != ".pack" and not path.is_relative_to(generation / CHECKSUMS)
+def _listed(generation: Path) -> set[Path]:
+    for manifest in (generation / MANIFEST, generation / SPARE_MANIFEST):
+        with suppress(OSError, ValueError, TypeError, AttributeError):  # Reading the manifest names its fault.
+            sums = _sums_path(generation, manifest)
+            if not sums.exists() or sums.read_bytes() == _sums_of(manifest):
+                names = map(Path, json.loads(manifest.read_bytes()).get("files", ()))
+                return {generation / name for name in names if not name.is_absolute() and ".." not in name.parts}
+    return set()
 
 
 def _sums_path(generation: Path, path: Path) -> Path:
@@ -165,7 +187,7 @@ def _stored_sums(generation: Path, path: Path) -> bytes | None:
     try:
         return _sums_path(generation, path).read_bytes()
     except FileNotFoundError:
-        return None
+        return _NEVER_MATCHED if is_sealed(generation, path) else None
 
 
 def _write_sums(draft: Path, path: Path, sums: bytes) -> None:

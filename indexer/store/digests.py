@@ -39,12 +39,12 @@ class Digests:
         if is_expected(generation, path):
             stored, self._of_bytes = json.loads(verified(generation, path).read_bytes()), ""
         self.former: dict[str, dict[str, str]] = stored.get("former", {})
-        self.stored_columns: dict[str, str] | None = stored.get("columns")
+        self._stored_columns: dict[str, str] | None = stored.get("columns")
 
     @cached_property
     def columns(self) -> dict[str, str]:
         """A digest for each column that holds any value."""
-        return self.stored_columns or column_digests(self._generation, self._dataset)
+        return self._stored_columns or column_digests(self._generation, self._dataset)
 
     def of(self, columns: Iterable[str]) -> str:
         return _joined(self.columns, columns)

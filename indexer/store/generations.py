@@ -12,7 +12,7 @@ from pathlib import Path
 
 from indexer.errors import FramedexError
 from indexer.schema import MINED_TABLES, TABLES
-from indexer.store.checksums import discard, expected_files, fault_of, mender_of, seal, unsealed_files, verified
+from indexer.store.checksums import discard, expected_files, fault_of, mender_of, unsealed_files, verified
 from indexer.store.layout import (
     CHECKSUMS,
     CURRENT,
@@ -84,7 +84,6 @@ def next_generation(index: Path) -> Iterator[Draft]:
                 yield draft
                 if draft.is_wanted or draft.is_mending:
                     write_manifest(folder, draft.datasets)
-                    seal(folder)
                     _publish(index, folder)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)

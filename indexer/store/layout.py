@@ -1,5 +1,6 @@
 """The names inside an index's folder, and how to tell an index from any other folder."""
 
+import filecmp
 import os
 import re
 from pathlib import Path
@@ -52,13 +53,33 @@ def find_generation(index: Path) -> Path | None:
     """
     link = index.resolve() / CURRENT
     if not is_our_link(link):
-        return next(iter(generations_in(link.parent)[-1:] or filter(_holds_tables, (link.parent, link))), None)
+        return _found_without_link(link.parent)
     if not link.is_dir():
         raise FramedexError(
             f"{link} leads to {link.readlink()}, which is missing. Copy the index again, or delete that link to use "
             "the newest generation that is left."
         )
     return link.parent / link.readlink()
+
+
+def _found_without_link(index: Path) -> Path | None:
+    if is_generation(index):
+        raise FramedexError(f"{index}: this is one generation of an index. Give {index_of(index)} instead.")
+    generations, followed = generations_in(index), index / CURRENT
+    if not generations:
+        return next(filter(_holds_tables, (index, followed)), None)
+    if _holds_tables(followed) and not is_duplicate(followed / MANIFEST, [each / MANIFEST for each in generations]):
+        return followed  # The copy followed the link, and lacks the generation that it led to.
+    numbers = (int(path.name) for path in index.glob(f"{GENERATIONS}/{'[0-9]' * 6}"))
+    if (newest := max(numbers, default=0)) > int(generations[-1].name):
+        raise FramedexError(f"{index}: its newest generation, {newest:06d}, is incomplete. Copy the index again.")
+    return generations[-1]
+
+
+def is_duplicate(file: Path, originals: list[Path]) -> bool:
+    """Return whether a file has the same bytes as any of the others."""
+    others = [each for each in originals if each.is_file()] if file.is_file() else []
+    return any(file.samefile(each) or filecmp.cmp(file, each, shallow=False) for each in others)
 
 
 def current_generation(index: Path) -> Path:
@@ -81,6 +102,9 @@ def own_files(generation: Path) -> list[Path]:
     """Return a generation's files, without what a user or a file manager has put beside them."""
     datasets = [path.stem for path in generation.glob("sequences/*.parquet")]
     tables = {table for dataset in datasets for table in reader_tables_in(generation, dataset)}
+    if generation == index_of(generation) and (generation / SPARE_MANIFEST).exists():
+        # Users may keep Parquet files of their own in a plain copy.
+        tables = {table for table in tables if (generation / CHECKSUMS / table).is_dir()}
     names = RESERVED_NAMES - {CURRENT, GENERATIONS} | tables | {MANIFEST, SPARE_MANIFEST}
     entries = [generation / name for name in names]
     paths = (path for entry in entries for path in (entry, *entry.glob("**/*")))

@@ -3,15 +3,17 @@
 import errno
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from rich.filesize import decimal
 
 from indexer.errors import FramedexError
-from indexer.store.layout import CURRENT, MANIFEST, generations_in, is_our_link, own_files
+from indexer.store.layout import CURRENT, MANIFEST, generations_in, is_duplicate, is_our_link, own_files
 
 _DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
 
@@ -48,6 +50,10 @@ def point_to(index: Path, generation: Path) -> None:
     for entry in index.iterdir():
         if not entry.is_symlink():  # A copy of the index has a plain folder or file where a link was.
             _remove_duplicates(entry, [each if entry.name == CURRENT else each / entry.name for each in generations])
+    for entry in (index / name for name in (CURRENT, *(path.name for path in generation.iterdir()))):
+        if entry.exists() and not entry.is_symlink():
+            aside = entry.rename(entry.with_name(f"{entry.name}.kept-{uuid4().hex[:8]}"))
+            _log.warning("%s held something that is not the index's own, which is now in %s.", entry, aside.name)
     link = index / f".{CURRENT}"
     link.unlink(missing_ok=True)
     try:
@@ -75,9 +81,16 @@ def _remove_duplicates(path: Path, originals: list[Path]) -> None:
     if not any(original.exists() for original in originals):
         return
     if path.is_symlink() or not path.is_dir():
-        path.unlink()
+        if is_duplicate(path, originals) or _is_link_as_text(path):
+            path.unlink()
         return
     for inner in path.iterdir():
         _remove_duplicates(inner, [original / inner.name for original in originals])
     with suppress(OSError):  # The user has put something there.
         path.rmdir()
+
+
+def _is_link_as_text(path: Path) -> bool:
+    """Some programs unpack a link as a small file that holds its target."""
+    is_small = path.is_file() and path.stat().st_size < 256
+    return is_small and bool(re.fullmatch(rb"current/[^/\n]+|generations/\d+", path.read_bytes()))

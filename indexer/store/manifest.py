@@ -9,7 +9,7 @@ from typing import Any
 
 from indexer.errors import FramedexError
 from indexer.schema import DATASET_NAME, FORMAT_VERSION
-from indexer.store.checksums import DamagedIndex, damaged, discard, fault_of
+from indexer.store.checksums import DamagedIndex, damaged, expected_files, fault_of, seal
 from indexer.store.layout import MANIFEST, SPARE_MANIFEST
 
 _log = logging.getLogger("framedex")
@@ -34,14 +34,16 @@ class Dataset:
 
 
 def write_manifest(draft: Path, datasets: dict[str, Dataset]) -> None:
-    """Write it twice, since it is the one file that cannot be made again from the datasets."""
+    """Finish a draft with its manifest and its checksums. The manifest is written twice, since nothing can mend it."""
+    seal(draft)  # Once a file is listed, it would count as having lost its checksums.
     content = {
         "format_version": FORMAT_VERSION,
         "datasets": {name: asdict(datasets[name]) for name in sorted(datasets)},
+        "files": [str(path.relative_to(draft)) for path in expected_files(draft)],
     }
     for name in (MANIFEST, SPARE_MANIFEST):
-        discard(draft, draft / name)
         (draft / name).write_text(json.dumps(content, indent=2) + "\n")
+    seal(draft)
 
 
 def read_manifest(generation: Path, name: str = MANIFEST) -> dict[str, Dataset]:
@@ -49,9 +51,10 @@ def read_manifest(generation: Path, name: str = MANIFEST) -> dict[str, Dataset]:
     try:
         content = json.loads(path.read_bytes())
         if content["format_version"] > FORMAT_VERSION:
+            otherwise = f" If no newer one wrote it, copy {SPARE_MANIFEST} over it." * bool(fault_of(generation, path))
             raise FramedexError(
                 f"{path}: the index has format version {content['format_version']}, but this framedex reads "
-                f"up to version {FORMAT_VERSION}. Upgrade framedex."
+                f"up to version {FORMAT_VERSION}. Upgrade framedex.{otherwise}"
             )
         datasets = {dataset: Dataset(**entry) for dataset, entry in content["datasets"].items()}
         # A name becomes part of paths, which must not lead outside the index.

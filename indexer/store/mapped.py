@@ -107,7 +107,7 @@ def _cell_reader(column: pa.Array) -> Callable[[int], Any]:
         return column.to_numpy().item
     if column.null_count == 0 and pa.types.is_string(column.type):
         _, offsets, text = column.buffers()
-        bounds, text = memoryview(offsets).cast("i")[column.offset :], memoryview(text)
+        bounds, text = memoryview(offsets)[: 4 * (len(column) + 1)].cast("i"), memoryview(text)
         return lambda row: str(text[bounds[row] : bounds[row + 1]], "utf-8")
     return lambda row: column[row].as_py()
 

@@ -8,6 +8,7 @@ import logging
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +131,7 @@ def test_skipping_bad_frames_does_not_skip_a_damaged_index(path):
         ("manifest.spare", True),
         ("boxes/lasot.parquet", False),
         ("inputs/lasot.parquet", True),
+        ("checksums/arrays/lasot/slots.arrow.crc", True),
         ("packed/lasot.parquet", False),
         ("arrays/lasot/digests.json", False),
         ("arrays/lasot/frames.arrow", False),
@@ -145,8 +147,6 @@ def test_skipping_bad_frames_does_not_skip_a_damaged_index(path):
 def test_the_command_that_a_fault_names_mends_it(path, clean, framedex, file, is_lost):  # noqa: F811
     (path / "current" / file).unlink() if is_lost else flip(path / "current" / file, np.random.default_rng(1))
     _, *command = re.search("`(.*)`", complaint_of_check(path))[1].split()
-    if file == "mining/mining.json":  # Only it knew the flags.
-        command += ["--per-track", "all"]
     assert framedex(*command).code == 0
     assert indexer.check(path, workers=1).is_empty()
     assert_same(everything(path), clean)
@@ -181,6 +181,39 @@ def test_damage_that_a_command_does_not_mend_goes_on_showing(path):
     indexer.build(path, force=True, workers=1)
     with pytest.raises(FramedexError, match=r"index\.ann"):
         indexer.open(path).neighbours("lasot", "cat-1", 0, 0)
+
+
+def test_a_file_that_is_lost_with_its_checksums_is_missed_by_every_later_generation(path):
+    for file in ("masks/lasot.parquet", "checksums/masks/lasot.parquet.crc"):
+        (path / file).unlink()
+    for index in (indexer.open(path), indexer.mine(path, per_track=1, workers=1)):
+        with pytest.raises(FramedexError, match=r"masks/lasot\.parquet.*missing"):
+            index.table("masks")
+
+
+def test_a_shard_that_is_away_for_a_while_is_not_forgotten(tmp_path):
+    path = write_full_index(tmp_path)
+    expected, shard = batches_of(indexer.build(path, prune=True).path), path / "packs/lasot/00000.pack"
+    for file in tmp_path.glob("lasot/*/*/img/*.jpg"):
+        file.unlink()
+    shutil.move(shard, tmp_path / "away")
+    indexer.build(path, force=True, workers=1)
+    for attempt in (partial(indexer.copy, path, tmp_path / "copy"), partial(indexer.build, path, prune=True)):
+        with pytest.raises(FramedexError, match=r"00000\.pack"):
+            attempt()
+    shutil.move(tmp_path / "away", shard)
+    indexer.pack(indexer.build(path, force=True, workers=1), workers=1)
+    assert_same(batches_of(indexer.build(path, prune=True).path), expected)
+
+
+@pytest.mark.parametrize("file", ["boxes/lasot.parquet", "packs/lasot/00000.pack"])
+def test_pruning_keeps_the_sound_copy_of_a_damaged_file(path, file):
+    before = indexer.open(path).generation
+    indexer.build(path, force=True, workers=1)
+    flip(path / file, np.random.default_rng(0))
+    with pytest.raises(FramedexError, match=f"{file} is damaged"):
+        indexer.build(path, prune=True)
+    assert (before / file).exists()
 
 
 def test_without_the_originals_nothing_sound_is_lost_and_the_rest_is_named(tmp_path):
@@ -222,6 +255,9 @@ def test_one_build_gives_format_1_its_checksums(old, caplog):
 
 def test_format_1_is_not_given_checksums_for_damaged_tables(old):
     flip(old / "boxes/lasot.parquet", np.random.default_rng(0))
+    for attempt in (crops_of, indexer.check, partial(indexer.copy, destination=old.with_name("copy"))):
+        with pytest.raises(FramedexError, match="or another table of its dataset"):
+            attempt(old)
     with pytest.raises(FramedexError, match=r"lasot\.parquet is damaged.*cannot be mended"):
         indexer.build(indexer.pack(old, datasets="coco", workers=1).path)
 
@@ -242,8 +278,15 @@ def test_format_1s_mining_is_checked_before_it_is_used(old, file, from_end):
     garbled = bytearray((old / "mining" / file).read_bytes())
     garbled[-from_end] ^= 0x40
     (old / "mining" / file).write_bytes(garbled)
-    with pytest.raises(FramedexError, match=f"{file}.*framedex mine"):
-        indexer.open(old).neighbours("lasot", "cat-1", 0, 0, 2)
+    for index in (indexer.open(old), indexer.build(old)):
+        with pytest.raises(FramedexError, match=f"{file}.*framedex mine"):
+            index.neighbours("lasot", "cat-1", 0, 0, 2)
+
+
+def test_pack_mends_format_1s_lookup(old):
+    expected, file = crops_of(old), old / "arrays/lasot/pack.npy"
+    file.write_bytes(file.read_bytes().replace(b"<u8", b"<u4"))
+    assert_same(crops_of(indexer.pack(old, datasets="lasot", workers=1).path), expected)
 
 
 def test_a_manifest_cannot_lead_outside_the_index(old, framedex):  # noqa: F811

@@ -16,7 +16,7 @@ import indexer
 from indexer import FramedexError
 from indexer.readers import lasot
 from tests.batches import assert_same
-from tests.datasets import write_got10k, write_lasot
+from tests.datasets import write_got10k, write_lasot, write_text
 from tests.faults.small_index import batches_of, flip, write_full_index
 from tests.test_command import framedex  # noqa: F401
 
@@ -76,11 +76,11 @@ def change_in_every_way(path, tmp_path):
 def test_a_copy_opens_and_can_be_changed(full, clean, tmp_path, copy):
     copy(full, path := tmp_path / "copy")
     assert_same(batches_of(path), clean)
-    (path / "notes.txt").write_text("mine")
+    mine = write_text(path / "results/lasot.parquet", "mine") if copy is plain else write_text(path / "notes", "mine")
     opened = indexer.open(path)
     change_in_every_way(path, tmp_path)
     assert_same(batches_of(path), clean)
-    assert ((path / "current").is_symlink(), (path / "notes.txt").read_text()) == (True, "mine")
+    assert ((path / "current").is_symlink(), mine.read_text()) == (True, "mine")
     assert opened.generation != indexer.open(path).generation
     assert len(opened.frames.collect()) == 15
 
@@ -130,6 +130,31 @@ def test_a_link_to_a_lost_generation_does_not_open_an_older_one(full, tmp_path):
     shutil.rmtree((path / "current").resolve())
     with pytest.raises(FramedexError, match="which is missing"):
         indexer.open(path)
+
+
+def test_nor_does_an_incomplete_copy(full, tmp_path):
+    for copy in (following_links, skipping_links):
+        copy(full, tmp_path / copy.__name__)
+    shutil.rmtree(tmp_path / "following_links/generations/000003")
+    assert len(indexer.build(tmp_path / "following_links").table("packed").collect()) == 15
+    for folder in ("sequences", "checksums"):
+        shutil.rmtree(tmp_path / "skipping_links/generations/000003" / folder)
+    with pytest.raises(FramedexError, match="000003, is incomplete"):
+        indexer.open(tmp_path / "skipping_links")
+
+
+def test_stray_files_are_kept_and_harm_nothing(full, tmp_path):
+    following_links(full, path := tmp_path / "copy")
+    write_text(path / "boxes/.DS_Store", "mine")
+    for name in ("00000 (1).pack", "._00000.pack", "notes.txt"):
+        write_text(path / "generations/000003/packs/lasot" / name, "mine")
+    indexer.pack(path, workers=1)
+    (path / "packs/lasot/notes.txt").unlink()
+    assert indexer.check(path, workers=1).is_empty()
+    assert len(pl.read_parquet(path / "boxes/*.parquet")) == 15
+    assert [file.read_text() for file in path.glob("boxes.kept-*/*")] == ["mine"]
+    with pytest.raises(FramedexError, match="one generation of an index"):
+        indexer.pack(path / "current")
 
 
 @pytest.mark.parametrize(("number", "was_linked"), [(errno.EPERM, False), (errno.EOPNOTSUPP, True)])

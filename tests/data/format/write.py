@@ -70,7 +70,7 @@ def write_index(path, data):
     indexer.pack(path, workers=1)
     indexer.build(path, prune=True)
     generation = (path / "current").resolve()
-    for file in (*generation.glob("manifest.*"), generation / "mining/mining.json"):
+    for file in list(generation.glob("manifest.*")):
         text = file.read_text().replace(str(data), "/data")
         discard(generation, file)
         file.write_text(text)
