@@ -3,10 +3,11 @@
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.documents import read_json
 from indexer.parsing.frames import first_size, listed_frames
 from indexer.parsing.text import read_lines
-from indexer.records import Frames, Job, Sequence, Track
+from indexer.records import Frames, Sequence, Track
 
 __all__ = [
     "Facts",

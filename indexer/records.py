@@ -1,6 +1,5 @@
 """What a reader returns: sequences, with their frames and tracks."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,6 @@ from indexer import limits
 from indexer.errors import UnreadableFile
 
 if TYPE_CHECKING:
-    from indexer.columns import Sequences
-    from indexer.files import Files
     from indexer.media.rle import Rle
 
 # One value per box, or one for them all. NaN and None mean that the dataset does not say.
@@ -135,29 +132,6 @@ def check_extent(frames: int, tracked: int, known: int) -> None:
 def _check_length(frames: int) -> None:
     if not 0 < frames <= limits.FRAMES_PER_SEQUENCE:
         raise BadSequence(f"it has {frames:,} frames, not 1 to {limits.FRAMES_PER_SEQUENCE:,}")
-
-
-@dataclass(frozen=True)
-class Job:
-    """A piece of a dataset that can be read alone, in another process.
-
-    A job with a `sequence` reads that one, which takes the job's `split` and `lists`; the build skips such a
-    job when other splits are asked for. A job without one returns a list of sequences that carry their own.
-    """
-
-    sequence: str | None
-    read: Callable[["Files"], "Sequence | list[Sequence] | Sequences"]
-    split: str | None = None
-    lists: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Part:
-    """Jobs that are costly to find, such as those of a large JSON file. The build skips a part of another split."""
-
-    jobs: Callable[[], Iterable[Job]]
-    split: str | None = None
-    lists: tuple[str, ...] = ()
 
 
 def corners(xywh: np.ndarray) -> np.ndarray:

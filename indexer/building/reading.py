@@ -18,11 +18,12 @@ from indexer.building.refreshing import recorded_options
 from indexer.columns import Sequences, objects
 from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files, Input
+from indexer.jobs import Job, Part
 from indexer.packing.sole_copies import SoleCopies
 from indexer.pool import Pool
 from indexer.progress import progress_bar
 from indexer.readers import Located, facts_of, root_advice, written_tables
-from indexer.records import Job, Part, Sequence
+from indexer.records import Sequence
 from indexer.store.digests import write_digests
 from indexer.store.manifest import Dataset
 from indexer.store.writer import DatasetWriter

@@ -13,7 +13,6 @@ from pycocotools import mask as coco
 
 from indexer import limits
 
-_LONGEST_OUTLINE = 2**21  # In pixels. The rasteriser takes about 100 bytes for each.
 _FARTHEST_POINT = 2**24
 _COMPRESSED = re.compile(r"(?:[P-o]{0,5}[0-O])++")
 
@@ -69,8 +68,11 @@ def _outlines(polygons: list[Any]) -> list[np.ndarray]:
         raise ValueError("none of its polygons has three whole points")
     joined = np.concatenate(outlines)
     # An edge that closes a polygon is no longer than the others together, so this bounds those too.
-    if not np.abs(joined).max() <= _FARTHEST_POINT or np.abs(joined[2:] - joined[:-2]).sum() > _LONGEST_OUTLINE:
-        raise ValueError(f"its polygons are not finite, or longer than {_LONGEST_OUTLINE:,} pixels")
+    if (
+        not np.abs(joined).max() <= _FARTHEST_POINT
+        or np.abs(joined[2:] - joined[:-2]).sum() > limits.PIXELS_PER_OUTLINE
+    ):
+        raise ValueError(f"its polygons are not finite, or longer than {limits.PIXELS_PER_OUTLINE:,} pixels")
     return outlines
 
 

@@ -27,9 +27,9 @@ import pyarrow as pa
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job, Part
 from indexer.readers.installed import installed_formats, load_reader
 from indexer.readers.table import InMemory
-from indexer.records import Job, Part
 from indexer.schema import TABLES
 from indexer.source import Source, parse_source
 

@@ -6,13 +6,14 @@ from functools import partial
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, natural_order
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import match_names, report_absent
 from indexer.parsing.masks import NumberedMasks
 from indexer.parsing.split_names import HELD_OUT, split_named, strictest
 from indexer.parsing.text import read_names
 from indexer.readers.footage_names import by_published_name
-from indexer.records import Job, Sequence
+from indexer.records import Sequence
 
 FACTS = Facts(has_split_lists=True, unlisted_are_val=True, footage_name=by_published_name("davis"))
 

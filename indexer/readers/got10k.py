@@ -9,13 +9,14 @@ import numpy as np
 from indexer.errors import FramedexError
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
 from indexer.parsing.numbers import read_absence_flags, read_flags, read_rows
 from indexer.parsing.split_names import plain_split, root_split
 from indexer.parsing.text import optional_lines, read_names
 from indexer.readers.footage_names import by_published_name
-from indexer.records import Job, Sequence, Track, corners
+from indexer.records import Sequence, Track, corners
 
 FACTS = Facts(has_split_lists=True, footage_name=by_published_name("got10k"))
 

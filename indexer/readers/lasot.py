@@ -9,13 +9,14 @@ import numpy as np
 from indexer.errors import Problem, UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import match_names, report_absent
 from indexer.parsing.numbers import read_absence_flags, read_rows
 from indexer.parsing.text import optional_lines, read_names
 from indexer.readers.footage_names import by_published_name
 from indexer.readers.lasot_split import is_extension, published_split
-from indexer.records import Job, Sequence, Track, corners
+from indexer.records import Sequence, Track, corners
 
 _SEQUENCE = re.compile(r"(.+)-\d+")
 _LISTS = {"testing_set": "test", "training_set": "train"}

@@ -9,12 +9,13 @@ import numpy as np
 
 from indexer import limits
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages, check_stated_length
 from indexer.parsing.numbers import count_title_lines, report_lines, split_numbers, thousands_lines
 from indexer.parsing.settings import Settings
 from indexer.parsing.split_names import in_split_order, root_split, split_named
 from indexer.parsing.text import read_lines
-from indexer.records import Job, Sequence, Track, corners
+from indexer.records import Sequence, Track, corners
 
 _LABELS, _INFO = "gt/gt.txt", "seqinfo.ini"
 _DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")

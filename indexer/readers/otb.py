@@ -8,9 +8,10 @@ import numpy as np
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import read_rows
-from indexer.records import Job, Sequence, Track, corners
+from indexer.records import Sequence, Track, corners
 
 _BOX_FILE = re.compile(r"groundtruth_rect(?:\.([0-9]{1,9}))?\.txt")
 _FOLDERS_PROBED = 20

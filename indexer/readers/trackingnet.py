@@ -7,11 +7,12 @@ from functools import partial
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages, ZippedImages
 from indexer.parsing.numbers import read_rows
 from indexer.parsing.split_names import plain_split, root_split
 from indexer.readers.footage_names import BY_YOUTUBE_ID
-from indexer.records import Job, Sequence, Track, corners
+from indexer.records import Sequence, Track, corners
 
 FACTS = Facts(has_occlusion_labels=False, repeats_others=2, has_split_lists=True, footage_name=BY_YOUTUBE_ID)
 

@@ -9,9 +9,10 @@ import polars as pl
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import read_rows
-from indexer.records import Job, Sequence, Track, corners
+from indexer.records import Sequence, Track, corners
 
 _SHORT, _LONG = "UAV123", "UAV20L"
 _PIECE = re.compile(r"(.+)_([0-9]{1,9})")

@@ -9,13 +9,14 @@ import numpy as np
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join, natural_order
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages, check_stated_length, first_size, listed_frames
 from indexer.parsing.lists import report_absent
 from indexer.parsing.numbers import read_flags
 from indexer.parsing.regions import read_regions
 from indexer.parsing.settings import Settings
 from indexer.parsing.text import read_names
-from indexer.records import Frames, Job, Sequence, Track
+from indexer.records import Frames, Sequence, Track
 
 _REGION_FILE = re.compile(r"groundtruth(_.+)?\.txt")
 _OWN_ENTRY = re.compile(r"sequence|color|.+\.tag|(camera_motion|occlusion|\w+_change)\.label")

@@ -7,13 +7,14 @@ from functools import partial
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.documents import read_json, text
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
 from indexer.parsing.masks import NumberedMasks
 from indexer.parsing.split_names import in_split_order, plain_split, root_split
 from indexer.readers.footage_names import by_published_name
-from indexer.records import Job, Sequence
+from indexer.records import Sequence
 
 FACTS = Facts(has_split_lists=True, footage_name=by_published_name("youtube-vos"))
 

@@ -10,6 +10,7 @@ from indexer import limits
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.cityscapes import CLASS_NUMBERS, FIRST_INSTANCE, class_of
 from indexer.parsing.frames import first_size
 from indexer.parsing.geometry import decode_16_bit
@@ -17,7 +18,7 @@ from indexer.parsing.masks import measure
 from indexer.parsing.split_names import split_named
 from indexer.readers.cityscapes.layout import Snippet, find_packages, find_snippets
 from indexer.readers.cityscapes.sensors import sensor_rows
-from indexer.records import Frames, Job, Sequence, Track
+from indexer.records import Frames, Sequence, Track
 
 _TABLES = {
     "snippets": {"frame": pa.int32(), "city": pa.string(), "disparity_path": pa.string(), "baseline": pa.float64()},

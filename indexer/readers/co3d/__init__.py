@@ -10,10 +10,11 @@ import pyarrow as pa
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.documents import RECORD_FAULTS, cause_of, read_gzipped_json
 from indexer.readers.co3d.annotations import Frame, Paths, parse_frame, sequence_of
 from indexer.readers.co3d.lists import add_eval_batches, add_set_lists
-from indexer.records import Job, Sequence
+from indexer.records import Sequence
 
 _FRAMES, _SEQUENCES = "frame_annotations.jgz", "sequence_annotations.jgz"
 _TABLES = {

@@ -10,11 +10,11 @@ import polars as pl
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Part
 from indexer.parsing.split_names import STANDARD_SPLITS, in_split_order, plain_split, split_named
 from indexer.parsing.text import ascii_of
 from indexer.readers.coco.documents import Collector
 from indexer.readers.coco.images import ImageFinder
-from indexer.records import Part
 
 _OTHER_TASK = re.compile(r"(captions|person_keypoints|panoptic|stuff)(_.*)?|.*_(with_freeform|categories)")
 _MINI = re.compile(r"(?<![a-z])mini")  # COCO's minival is a part of val.

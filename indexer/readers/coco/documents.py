@@ -10,13 +10,13 @@ from typing import Any
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.parsing.documents import read_long_json, text
 from indexer.parsing.json_records import Unparsed
 from indexer.parsing.split_names import STANDARD_SPLITS
 from indexer.readers.coco.clips import Clip, Image, read_clips
 from indexer.readers.coco.fields import first, parsed, take_each, whole
 from indexer.readers.coco.images import ImageFinder
-from indexer.records import Job
 
 _IMAGES_PER_JOB = 256
 _SECTIONS = ("categories", "videos", "images", "annotations")

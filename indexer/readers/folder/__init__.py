@@ -11,6 +11,7 @@ import numpy as np
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.box_formats import BOX_COLUMNS, check_options, check_scale, column_name, to_corners
 from indexer.parsing.frames import first_size, image_names
 from indexer.parsing.lists import match_names, report_absent
@@ -20,7 +21,7 @@ from indexer.parsing.split_names import STANDARD_SPLITS, are_splits, plain_split
 from indexer.parsing.text import read_lines, read_names
 from indexer.readers.folder.layout import Video, find_file, walk
 from indexer.readers.folder.pairing import Images
-from indexer.records import Job, Sequence, Track
+from indexer.records import Sequence, Track
 
 _FOLDERS_PROBED = 100
 _OCCLUSION_FILES = ("full_occlusion.txt", "occlusion.txt", "occluded.txt")

@@ -5,9 +5,10 @@ from functools import partial
 
 from indexer.facts import Facts
 from indexer.files import Files, join
+from indexer.jobs import Job, Part
 from indexer.readers.imagenet.labels import Label, label_images
 from indexer.readers.imagenet.layout import SplitFolder, images_below, is_video_folder, loose_images, split_folders
-from indexer.records import Frames, Job, Part, Sequence
+from indexer.records import Frames, Sequence
 
 _IMAGES_PER_JOB = 2048
 _FOLDERS_PROBED = 5

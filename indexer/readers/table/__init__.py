@@ -9,11 +9,11 @@ import polars as pl
 from indexer.errors import FramedexError
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.box_formats import check_options, check_scale
 from indexer.readers.table.cells import SUFFIXES, cells_of, looks_like_table, read_cells
 from indexer.readers.table.rows import BOX, box_columns, checked_rows
 from indexer.readers.table.sequences import jobs
-from indexer.records import Job
 
 _FILES_PROBED = 20
 

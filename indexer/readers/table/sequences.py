@@ -14,12 +14,13 @@ import polars as pl
 from indexer.columns import Columns, Sequences, objects, owners, run_lengths, starts
 from indexer.errors import UnreadableFile
 from indexer.files import Files, Input
+from indexer.jobs import Job
 from indexer.parsing.box_formats import to_corners
 from indexer.parsing.frames import first_size, image_size, listed_frames
 from indexer.parsing.own_data import every_size
 from indexer.parsing.split_names import STANDARD_SPLITS, split_named
 from indexer.readers.table.rows import BOX
-from indexer.records import BadSequence, Frames, Job
+from indexer.records import BadSequence, Frames
 
 _ROWS_PER_JOB = 4096
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from indexer.facts import Facts
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.readers.footage_names import BY_YOUTUBE_ID
 from indexer.readers.youtube_bb import clip_folders, devkit, official_csv
-from indexer.records import Job
 
 FACTS = Facts(has_short_tracks=True, repeats_others=60, has_split_lists=True, footage_name=BY_YOUTUBE_ID)
 

@@ -6,11 +6,12 @@ from functools import partial
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join, natural_order
+from indexer.jobs import Job
 from indexer.parsing.frames import image_names
 from indexer.parsing.split_names import root_split
 from indexer.parsing.text import read_names
 from indexer.readers.youtube_bb.clips import CLIP, read_xml_clip
-from indexer.records import Frames, Job, Sequence
+from indexer.records import Frames, Sequence
 
 _PARTS = ("yt_bb_detection_validation", "yt_bb_detection_train")
 _LIST = "sets/clips.txt"

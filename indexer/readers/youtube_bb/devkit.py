@@ -7,12 +7,13 @@ from functools import partial
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.jobs import Job
 from indexer.media.pictures import IMAGE_SUFFIXES
 from indexer.parsing.lists import report_absent
 from indexer.parsing.split_names import HELD_OUT, split_named
 from indexer.parsing.text import read_lines
 from indexer.readers.youtube_bb.clips import CLIP, read_xml_clip
-from indexer.records import Frames, Job, Sequence
+from indexer.records import Frames, Sequence
 
 _FILE = re.compile(rf"({CLIP})\+(\d{{1,18}})\.(\w+)")
 _BASES = ("", "youtubebb2017", "youtubebbdevkit2017/youtubebb2017")

@@ -7,12 +7,13 @@ from itertools import islice
 import numpy as np
 
 from indexer.files import Files
+from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import report_lines
 from indexer.parsing.split_names import HELD_OUT, split_named
 from indexer.readers.youtube_bb.clips import object_id, to_pixels
 from indexer.readers.youtube_bb.csv_rows import Clip, is_detection_csv, read_csv
-from indexer.records import Frames, Job, Sequence, Track
+from indexer.records import Frames, Sequence, Track
 
 _FILES_PROBED = 20
 _CLIPS_PER_JOB = 128

@@ -1,0 +1,31 @@
+"""How a reader divides a dataset into work."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from indexer.columns import Sequences
+from indexer.files import Files
+from indexer.records import Sequence
+
+
+@dataclass(frozen=True)
+class Job:
+    """A piece of a dataset that can be read alone, in another process.
+
+    A job with a `sequence` reads that one, which takes the job's `split` and `lists`; the build skips such a
+    job when other splits are asked for. A job without one returns a list of sequences that carry their own.
+    """
+
+    sequence: str | None
+    read: Callable[[Files], Sequence | list[Sequence] | Sequences]
+    split: str | None = None
+    lists: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Part:
+    """Jobs that are costly to find, such as those of a large JSON file. The build skips a part of another split."""
+
+    jobs: Callable[[], Iterable[Job]]
+    split: str | None = None
+    lists: tuple[str, ...] = ()
