@@ -59,7 +59,7 @@ class Columns:
 
 def _blank(type: pa.DataType, shape: tuple[int, ...]) -> np.ndarray:
     if pa.types.is_floating(type):
-        return np.full(shape, np.nan, type.to_pandas_dtype())
+        return np.full(shape, np.nan, f"float{type.bit_width}")
     if pa.types.is_integer(type):
         return np.full(shape, NONE, np.int64)
     return np.zeros(shape, bool) if pa.types.is_boolean(type) else np.full(shape, None)
