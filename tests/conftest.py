@@ -7,6 +7,9 @@ from hypothesis import settings
 import indexer
 from indexer.synthetic import write_demo
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each core has a worker already, so torch's own threads would only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -82,10 +82,11 @@ def verified(generation: Path, path: Path, command: str | None = None) -> Path:
 
 def expected_files(generation: Path) -> list[Path]:
     """Return the files that a generation has or has lost, besides its shards."""
-    sums = generation / CHECKSUMS
-    sealed = (generation / path.relative_to(sums).with_suffix("") for path in sums.rglob("*.crc") if path.is_file())
-    others = (path for path in own_files(generation) if path.suffix in _SEALED_SUFFIXES)
-    return sorted({*sealed, *others, *_listed(generation)})
+    files, folder = own_files(generation), f"{generation / CHECKSUMS}/"
+    sums = (name for name in map(str, files) if name.startswith(folder) and name.endswith(".crc"))
+    sealed = (generation / name.removeprefix(folder).removesuffix(".crc") for name in sums)
+    others = (path for path in files if path.suffix in _SEALED_SUFFIXES)
+    return sorted({*sealed, *others, *_listed(generation)}, key=str)
 
 
 def unsealed_files(generation: Path) -> list[Path]:

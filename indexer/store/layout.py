@@ -105,7 +105,8 @@ def own_files(generation: Path) -> list[Path]:
     if generation == index_of(generation) and (generation / SPARE_MANIFEST).exists():
         # Users may keep Parquet files of their own in a plain copy.
         tables = {table for table in tables if (generation / CHECKSUMS / table).is_dir()}
-    names = RESERVED_NAMES - {CURRENT, GENERATIONS} | tables | {MANIFEST, SPARE_MANIFEST}
-    entries = [generation / name for name in names]
-    paths = (path for entry in entries for path in (entry, *entry.glob("**/*")))
-    return sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
+    found = [f"{generation}/{name}" for name in (MANIFEST, SPARE_MANIFEST) if (generation / name).is_file()]
+    for name in RESERVED_NAMES - {CURRENT, GENERATIONS} | tables:
+        for folder, _, files in os.walk(f"{generation}/{name}"):
+            found += [f"{folder}/{file}" for file in files if not file.startswith(".")]
+    return list(map(Path, sorted(found)))

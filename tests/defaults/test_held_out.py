@@ -213,6 +213,7 @@ def test_an_index_that_was_built_without_these_rules_follows_them(tmp_path):
     """Its tables have no split for LaSOT's test videos, or for a column's `test-dev`."""
     root = write_lasot(tmp_path / "lasot", {"cat-1": 2, "cat-2": 2})
     index = indexer.build(tmp_path / "index", [root, write_table(tmp_path / "data", {"a": "train_1", "b": "test-dev"})])
+    shutil.rmtree(index.generation / "checksums")  # Such an index has none.
     for file in index.generation.glob("sequences/*.parquet"):
         pl.read_parquet(file).with_columns(split=pl.lit(None, pl.String)).write_parquet(tmp_path / "rows")
         shutil.move(tmp_path / "rows", file)

@@ -48,22 +48,26 @@ def one_box(tmp_path, box, size=SIZE):
 @pytest.mark.parametrize("make", CROPPING)
 @pytest.mark.parametrize("turned", [UNWARPED, {"rotation": 15, "p_flip": 0.5, "p_crop_flip": 0.5}])
 def test_the_painted_rectangle_lies_in_its_box_and_its_mask(davis, make, turned):
-    checked, options = 0, {"masks": True, **PLAIN, **turned}
+    checked, options = 0, {"masks": make is not recipes.tamos, **PLAIN, **turned}  # That one has no masks.
     unwarped = load(davis, short(make, **options | UNWARPED))
     for sample, before in zip(load(davis, short(make, **options)), unwarped, strict=True):
         for role in ("reference", "target"):
             boxes = torch.stack([each[f"{role}_boxes"] for each in (sample, before)], dim=1)
             boxes = boxes.sum(dim=2) if make is recipes.tamos else boxes
-            for image, both, mask in zip(sample[f"{role}_images"], boxes, sample[f"{role}_masks"], strict=True):
+            masks = sample[f"{role}_masks"] if options["masks"] else [None] * len(boxes)
+            for image, both, mask in zip(sample[f"{role}_images"], boxes, masks, strict=True):
                 box = both[0]
                 if both.min() < 1 or both[:, 2].max() > image.shape[2] - 1 or both[:, 3].max() > image.shape[1] - 1:
                     continue  # The crop cuts the object, before the warp or after it.
                 checked += 1
                 # Enlarging rounds a turned corner, in pixels and mask alike, by a part of a source pixel.
-                zoom = max(math.sqrt(mask.sum() / (50 * 36)), 1) if turned["rotation"] else 1
-                assert red_box(image) == pytest.approx(box.tolist(), abs=zoom)
-                assert red_box(torch.stack([mask, mask, 0 * mask])) == pytest.approx(box.tolist(), abs=1)
                 redness = image[0].int() - image[2].int()
+                area = (redness > 120).sum() if mask is None else mask.sum()
+                zoom = max(math.sqrt(area / (50 * 36)), 1) if turned["rotation"] else 1
+                assert red_box(image) == pytest.approx(box.tolist(), abs=zoom)
+                if mask is None:
+                    continue
+                assert red_box(torch.stack([mask, mask, 0 * mask])) == pytest.approx(box.tolist(), abs=1)
                 assert mask[redness > 120].all()
                 assert not mask[redness < -80].any()
     assert checked >= 16
