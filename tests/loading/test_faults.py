@@ -130,7 +130,7 @@ def test_each_frame_has_its_decoded_size(root, built):
 
 def tiny_crops():
     """So small that a worker makes many batches together."""
-    return loader.recipes.atom(min_frames=1, reference_size=8, target_size=8)
+    return loader.recipes.atom(min_frames=1, reference_size=8, target_size=8, labels=False)
 
 
 @pytest.fixture
