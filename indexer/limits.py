@@ -1,7 +1,7 @@
 """Bounds on untrusted input. Each lies well above what the published datasets need."""
 
 PIXELS_PER_IMAGE = 2**27
-PIXELS_PER_OUTLINE = 2**21  # The rasteriser takes about 100 bytes for each.
+PIXELS_PER_OUTLINE = 2**21  # Rasterising takes time and memory in proportion.
 BYTES_PER_IMAGE = 2**29
 BYTES_PER_LINE = 2**22
 BYTES_PER_TEXT_FILE = 2**28

@@ -1,4 +1,4 @@
-"""The part of making a batch that would hold the GIL too long in Python. The C++ beside this file has the details."""
+"""The work that would take too long in Python, or hold the GIL too long. The C++ beside this file has the details."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,6 +16,9 @@ def jpeg_damage(file: bytes, /) -> str | None:
 
 def seek_table(file: bytes, most_bytes: int, /) -> tuple[bytes, int]:
     """A sound baseline JPEG's seek table and the length of its header. For any other file, no bytes and 0."""
+
+def encode_polygons(polygons: list[list[float]], width: int, height: int, longest_outline: int, /) -> str:
+    """The compressed RLE of the polygons' union, as pycocotools gives it. Unusable polygons are a ValueError."""
 
 class File:
     """Stored bytes that a sample will need."""

@@ -8,6 +8,7 @@
 #include "painter.hpp"
 #include "png.hpp"
 #include "png_values.hpp"
+#include "polygons.hpp"
 #include "pool.hpp"
 
 using namespace framedex;
@@ -142,6 +143,7 @@ PYBIND11_MODULE(_framedex, module) {
     module.def("png_values", &png_values);
     module.def("jpeg_damage", &jpeg_damage);
     module.def("seek_table", &seek_table);
+    module.def("encode_polygons", &polygons::encode);
     module.def("effort",
                [] { return std::tuple(effort.reading_s, effort.decoding_s, effort.bytes_read, effort.files_opened); });
 

@@ -1,6 +1,6 @@
 """One object's mask in COCO's run-length encoding.
 
-pycocotools rasterises and compresses. Its C code trusts what it is given, so everything is checked first, and
+pycocotools compresses lists of runs. Its C code trusts what it is given, so everything is checked first, and
 strings from files are never handed to it.
 """
 
@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from pycocotools import mask as coco
 
+import _framedex
 from indexer import limits
 
-_FARTHEST_POINT = 2**24
+_NOT_NUMBERS = "it holds something other than lists of numbers"
 _COMPRESSED = re.compile(r"(?:[P-o]{0,5}[0-O])++")
 
 
@@ -47,39 +48,30 @@ def from_segmentation(segmentation: Any, width: int, height: int) -> Rle:
     if not 0 < width * height <= limits.PIXELS_PER_IMAGE:
         raise ValueError(f"its image's size is unknown or past {limits.PIXELS_PER_IMAGE:,} pixels")
     if isinstance(segmentation, list):
-        encoded = coco.merge(coco.frPyObjects(_outlines(segmentation), height, width))
-    elif not isinstance(segmentation, dict):
+        return _from_polygons(segmentation, width, height)
+    if not isinstance(segmentation, dict):
         raise ValueError("it is neither polygons nor RLE")
-    elif segmentation.get("size") != [height, width]:
+    if segmentation.get("size") != [height, width]:
         raise ValueError(f"its RLE's size is not the image's, [{height}, {width}]")
-    elif isinstance(counts := segmentation.get("counts"), str):
+    if isinstance(counts := segmentation.get("counts"), str):
         Rle(width, height, counts).runs()
         return Rle(width, height, counts)
-    else:
-        runs = _checked(_numbers(counts), width, height).astype(np.uint32)
-        encoded = coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
+    runs = _checked(_numbers(counts), width, height).astype(np.uint32)
+    encoded = coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
     return Rle(width, height, encoded["counts"].decode())
 
 
-def _outlines(polygons: list[Any]) -> list[np.ndarray]:
-    """Return the polygons that enclose something. Like other loaders, this drops lines and odd counts."""
-    outlines = [flat for flat in map(_numbers, polygons) if len(flat) >= 6 and len(flat) % 2 == 0]
-    if not outlines:
-        raise ValueError("none of its polygons has three whole points")
-    joined = np.concatenate(outlines)
-    # An edge that closes a polygon is no longer than the others together, so this bounds those too.
-    if (
-        not np.abs(joined).max() <= _FARTHEST_POINT
-        or np.abs(joined[2:] - joined[:-2]).sum() > limits.PIXELS_PER_OUTLINE
-    ):
-        raise ValueError(f"its polygons are not finite, or longer than {limits.PIXELS_PER_OUTLINE:,} pixels")
-    return outlines
+def _from_polygons(polygons: list[Any], width: int, height: int) -> Rle:
+    try:
+        return Rle(width, height, _framedex.encode_polygons(polygons, width, height, limits.PIXELS_PER_OUTLINE))
+    except TypeError:
+        raise ValueError(_NOT_NUMBERS) from None
 
 
 def _numbers(values: Any) -> np.ndarray:
     numbers = np.asarray(values)
     if numbers.ndim != 1 or numbers.dtype.kind not in "if":
-        raise ValueError("it holds something other than lists of numbers")
+        raise ValueError(_NOT_NUMBERS)
     return numbers.astype(np.float64, copy=False)
 
 

@@ -1,5 +1,6 @@
 import json
 import pickle
+from random import Random
 
 import numpy as np
 import pytest
@@ -132,6 +133,32 @@ def test_masks_of_two_datasets(tmp_path):
     next(tmp_path.glob("davis/Annotations/*/cat/*.png")).write_bytes(b"cut")
     with pytest.raises(UnreadableFile, match=r"00000\.png"):
         masks.mask(0, 0, 1, SIZE)
+
+
+def drawn_polygons(random):
+    """Polygons that cross themselves, each other and the border. Points on a coarse grid make ties in rounding."""
+    step, reach = random.choice([0.01, 0.1, 0.5, 1, 8]), random.choice([1, 6, 40, 300])
+    centre = random.uniform(0, 48)
+    counts = random.choices([6, 8, 20], k=random.choice([1, 1, 2, 3]))
+    return [[step * round((centre + random.uniform(-reach, reach)) / step) for _ in range(count)] for count in counts]
+
+
+def test_polygons_give_exactly_the_masks_of_pycocotools(root, build):
+    random = Random(0)
+    shapes = [[[0, 0, 64, 0, 64, 48, 0, 48]], [[5, 5] * 3], *(drawn_polygons(random) for _ in range(5000))]
+    write_coco(root / "val.json", ["a.jpg"], [box(id, segmentation=each) for id, each in enumerate(shapes)])
+    expected = [coco.merge(coco.frPyObjects(each, 48, 64))["counts"].decode() for each in shapes]
+    assert column(build(root, "coco").table("masks"), "counts") == expected
+
+
+@pytest.mark.parametrize(
+    "value", [None, "1", [1], 10**30, 10**400, 3e6, float("nan"), float("inf")], ids="{!r:.9}".format
+)
+def test_a_polygon_with_an_unusable_point_is_a_problem_and_keeps_its_box(root, build, value):
+    write_coco(root / "val.json", ["a.jpg"], [box(1, segmentation=[[8, 8, 18, 8, value, 18]])])
+    index = build(root, "coco")
+    assert (column(index.boxes, "track"), column(index.table("masks"), "track")) == ([1], [])
+    assert faults(index, "bad_mask", "path") == [("val.json",)]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

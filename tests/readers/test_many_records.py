@@ -9,9 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from indexer.media.rle import from_segmentation
 from indexer.parsing.json_records import loads_except_records
-from indexer.readers.coco.segmentations import mask_of
 from indexer.store import writer
 from tests.datasets import write_text
 from tests.readers.tables import column, faults
@@ -93,16 +91,6 @@ def test_nesting_within_an_annotation(root, build, depth, refused):
     nested = "[" * (depth - 3) + "]" * (depth - 3)
     write_text(root / "train.json", f'{{"images": [], "annotations": [{{"image_id": 0, "bbox": {nested}}}]}}')
     assert faults(build(root, "coco"), "over_limit", "path") == refused
-
-
-def test_plain_polygons_give_the_masks_of_checked_ones():
-    random, odd = Random(0), [True, None, "1", [1], 10**30, 10**400, 3e6, float("nan"), float("inf")]
-    for _ in range(500):
-        counts = random.choices([0, 4, 6, 7, 8, 20], [1, 1, 9, 1, 9, 9], k=random.randrange(4))
-        polygons = [[random.uniform(-9, 70) for _ in range(count)] for count in counts]
-        if polygons and polygons[-1] and random.random() < 0.3:
-            polygons[-1][random.randrange(counts[-1])] = random.choice(odd)
-        assert outcome(mask_of, polygons, 64, 48) == outcome(from_segmentation, polygons, 64, 48)
 
 
 def test_polygons_are_never_all_held_as_objects(root, build):

@@ -8,9 +8,8 @@ import numpy as np
 
 from indexer.columns import Sequences, objects, owners, run_lengths, starts
 from indexer.files import Files
-from indexer.media.rle import Rle
+from indexer.media.rle import Rle, from_segmentation
 from indexer.readers.coco.fields import first, parsed, take_each, whole
-from indexer.readers.coco.segmentations import mask_of
 from indexer.records import BadSequence
 
 # The optional keys of an annotation, and the fields of `Track` that they fill.
@@ -126,7 +125,7 @@ class _ClipReader:
         if not segmentation or segmentation == [[]] or (self._clip.is_video and _is_box(segmentation, corners)):
             return None
         try:
-            return mask_of(segmentation, *self._clip.images[frame].size)
+            return from_segmentation(segmentation, *self._clip.images[frame].size)
         except ValueError as error:
             message = f"annotation {record.get('id')!a:.30} keeps its box but has no mask: {error}; correct it"
             self._files.report("bad_mask", message, self._path)
