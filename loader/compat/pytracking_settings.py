@@ -61,6 +61,8 @@ def pytracking_loaders(
     loaders: list[Loader] = [
         TrainerLoader(index, _made(make, chosen, recipe or {}), trackers.pytracking, "train", **own)
     ]
+    if val and tracker == "tamos":  # Its two validations differ in their datasets alone.
+        validations = [validations[0]._replace(name="val")]
     for each in validations if val is None or val else ():
         own = mixes.mix(index, val or [each.dataset], names) | options
         own["samples"] = val_samples or getattr(settings, "val_samples_per_epoch", each.samples)

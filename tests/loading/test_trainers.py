@@ -185,7 +185,7 @@ OWN = {"train": ["DAVIS17"], "val": ["DAVIS17"]}
         ("super_dimp", settings_of(target_filter_sz=3), {}, "test_label_density", [(3, 2, 2, 2)] * 2),
         ("kys", settings_of(**KYS), {}, "test_label", [(4, 2, 3, 3)] * 2),
         ("lwl", settings_of((48, 32), **LWL), OWN, "test_masks", [(3, 2, 32, 48)] * 2),
-        ("tamos", settings_of((48, 32), **TAMOS), OWN, "test_label_highres", [(1, 2, 3, 4, 6)] * 3),
+        ("tamos", settings_of((48, 32), **TAMOS), OWN, "test_label_highres", [(1, 2, 3, 4, 6)] * 2),
         ("keeptrack", settings_of(), {}, "gt_assignment", [(1, 2, 5, 5)] * 2 + [(1, 1, 2, 2)] * 2),
     ],
 )
