@@ -1,5 +1,6 @@
 """Running work items on every core or on a cluster, in order and in bounded memory."""
 
+import gc
 import os
 import signal
 import threading
@@ -19,6 +20,7 @@ from indexer.pool import Item, Pool, Result
 # Starting processes takes about this long, so work that ends sooner never starts any.
 _INLINE_S = 0.5
 _PARENT_CHECKED_EVERY_S = 0.25
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # A job makes many objects and no cycles. Python's default costs it a twentieth.
 
 
 @contextmanager
@@ -50,7 +52,7 @@ def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], work
 
 def _map_in_processes(function: Callable[[Item], Result], items: Iterator[Item], workers: int) -> Iterator[Result]:
     # loky neither forks, which deadlocks Polars, nor runs the user's script again, as spawning does.
-    pool = loky.ProcessPoolExecutor(workers, timeout=30, initializer=_end_with_parent, initargs=(os.getpid(),))
+    pool = loky.ProcessPoolExecutor(workers, timeout=30, initializer=_start_worker, initargs=(os.getpid(),))
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -62,6 +64,11 @@ def _map_in_processes(function: Callable[[Item], Result], items: Iterator[Item],
             yield pending.popleft().result()
     finally:
         pool.shutdown(kill_workers=bool(pending))
+
+
+def _start_worker(parent: int) -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    _end_with_parent(parent)
 
 
 def _end_with_parent(parent: int) -> None:

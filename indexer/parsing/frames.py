@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 
 import numpy as np
 import simplejpeg
@@ -159,9 +158,11 @@ def image_size(files: Files, path: str, zip_span: np.ndarray | None = None) -> t
 
 
 def _size_in_header(data: bytes, path: str) -> tuple[int, int]:
-    with suppress(ValueError, KeyError):  # A `Picture` also learns how to decode a JPEG, which takes twice as long.
+    try:  # A `Picture` also learns how to decode a JPEG, which takes twice as long.
         height, width, _, _ = simplejpeg.decode_jpeg_header(data)
         if width * height <= limits.PIXELS_PER_IMAGE:
             return width, height
+    except (ValueError, KeyError):
+        pass  # It is another kind of picture, or `Picture` will name the fault.
     picture = Picture(data, path)
     return picture.width, picture.height
