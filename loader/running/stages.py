@@ -112,7 +112,8 @@ class Stages:
             tensors, seeds = as_tensors(batch), (record.draws.keys >> 32).tolist()
             samples = [sample_at(tensors, at) | {"seed": seed} for at, seed in enumerate(seeds)]
             # A default device is per thread, and so would change the transform only without workers.
-            with nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu"):
+            # A new tensor shows it, since torch 2.4's `get_default_device` raises once the default was reset.
+            with nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"):
                 batch = join([_with_flags(_returning(Mapping, transform, each), batch) for each in samples], memory)
         return {"sample": record.draws.samples.copy(), **batch, "_seed": (record.draws.keys >> 1).astype(np.int64)}
 

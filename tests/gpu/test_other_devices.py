@@ -34,11 +34,8 @@ def test_the_default_device_changes_nothing(everything, name):  # noqa: F811
 
     for cache in CACHES:
         cache.cache_clear()
-    torch.set_default_device("meta")
-    try:
+    with torch.device("meta"):  # `set_default_device` enters this too, but torch 2.4 cannot undo that cleanly.
         under_meta = both_ways()
-    finally:
-        torch.set_default_device(None)
     assert_identical(under_meta, both_ways())
 
 
