@@ -1,5 +1,7 @@
 """torch's default device changes nothing, and a device without float64 needs none."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -32,11 +34,18 @@ def test_the_default_device_changes_nothing(everything, name):  # noqa: F811
         batch = loader.Loader(everything, recipe, **options).sample(0)
         return {"Loader": batch, "Samples": samples.to_device(samples.collate([samples[0]]))}
 
+    def under_meta_and_after():
+        torch.set_default_device("meta")
+        try:
+            under_meta = both_ways()
+        finally:
+            torch.set_default_device(None)
+        return under_meta, both_ways()
+
     for cache in CACHES:
         cache.cache_clear()
-    with torch.device("meta"):  # `set_default_device` enters this too, but torch 2.4 cannot undo that cleanly.
-        under_meta = both_ways()
-    assert_identical(under_meta, both_ways())
+    with ThreadPoolExecutor(1) as thread:  # In torch 2.4 the reset breaks its thread for transformers.
+        assert_identical(*thread.submit(under_meta_and_after).result())
 
 
 @pytest.fixture
