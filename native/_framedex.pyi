@@ -20,6 +20,9 @@ def seek_table(file: bytes, most_bytes: int, /) -> tuple[bytes, int]:
 def encode_polygons(polygons: list[list[float]], width: int, height: int, longest_outline: int, /) -> str:
     """The compressed RLE of the polygons' union, as pycocotools gives it. Unusable polygons are a ValueError."""
 
+def compress_runs(runs: list[int], /) -> str:
+    """The compressed RLE of these lengths of runs."""
+
 class File:
     """Stored bytes that a sample will need."""
 

@@ -144,6 +144,7 @@ PYBIND11_MODULE(_framedex, module) {
     module.def("jpeg_damage", &jpeg_damage);
     module.def("seek_table", &seek_table);
     module.def("encode_polygons", &polygons::encode);
+    module.def("compress_runs", &polygons::compressed);
     module.def("effort",
                [] { return std::tuple(effort.reading_s, effort.decoding_s, effort.bytes_read, effort.files_opened); });
 

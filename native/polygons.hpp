@@ -102,9 +102,10 @@ inline std::string encode(std::vector<Polygon> polygons, int width, int height, 
     polygons.erase(std::remove_if(polygons.begin(), polygons.end(), is_partial), polygons.end());
     if (polygons.empty()) throw std::invalid_argument("none of its polygons has three whole points");
     double outline = 0;  // An edge that closes a polygon is no longer than the others together.
+    double last[] = {polygons[0][0], polygons[0][1]};
     for (const Polygon& polygon : polygons) {
         for (std::size_t at = 0; at < polygon.size(); ++at) {
-            if (at >= 2) outline += std::abs(polygon[at] - polygon[at - 2]);
+            outline += std::abs(polygon[at] - std::exchange(last[at % 2], polygon[at]));
             if (!(std::abs(polygon[at]) <= farthest_point && outline <= longest_outline)) {
                 throw std::invalid_argument("its polygons are not finite, or longer than " +
                                             std::to_string(longest_outline) + " pixels");

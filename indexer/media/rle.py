@@ -1,7 +1,6 @@
 """One object's mask in COCO's run-length encoding.
 
-pycocotools compresses lists of runs. Its C code trusts what it is given, so everything is checked first, and
-strings from files are never handed to it.
+The decoder of pycocotools trusts what it is given, so strings from files are checked and decoded here instead.
 """
 
 import re
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from pycocotools import mask as coco
 
 import _framedex
 from indexer import limits
@@ -56,12 +54,14 @@ def from_segmentation(segmentation: Any, width: int, height: int) -> Rle:
     if isinstance(counts := segmentation.get("counts"), str):
         Rle(width, height, counts).runs()
         return Rle(width, height, counts)
-    runs = _checked(_numbers(counts), width, height).astype(np.uint32)
-    encoded = coco.frPyObjects({"size": [height, width], "counts": runs}, height, width)
-    return Rle(width, height, encoded["counts"].decode())
+    runs = _checked(_numbers(counts), width, height).astype(np.int64)
+    return Rle(width, height, _framedex.compress_runs(runs.tolist()))
 
 
 def _from_polygons(polygons: list[Any], width: int, height: int) -> Rle:
+    for polygon in polygons:  # The rows of a boolean mask would pass for points at 0 and 1.
+        if isinstance(polygon, list) and polygon and isinstance(polygon[0], bool):
+            raise ValueError(_NOT_NUMBERS)
     try:
         return Rle(width, height, _framedex.encode_polygons(polygons, width, height, limits.PIXELS_PER_OUTLINE))
     except TypeError:

@@ -151,11 +151,21 @@ def test_polygons_give_exactly_the_masks_of_pycocotools(root, build):
     assert column(build(root, "coco").table("masks"), "counts") == expected
 
 
+def test_lines_and_odd_counts_beside_a_polygon_are_dropped(root, build):
+    write_coco(root / "val.json", ["a.jpg"], [box(1, segmentation=[[], [1, 1, 9, 9], [30] * 7, *SQUARE])])
+    expected = coco.frPyObjects(SQUARE, 48, 64)[0]["counts"].decode()
+    assert column(build(root, "coco").table("masks"), "counts") == [expected]
+
+
+UNUSABLE_POINTS = [None, "1", [1], 10**30, 10**400, 3e6, float("nan"), float("inf")]
+
+
 @pytest.mark.parametrize(
-    "value", [None, "1", [1], 10**30, 10**400, 3e6, float("nan"), float("inf")], ids="{!r:.9}".format
+    "polygons",
+    [*([[8, 8, 18, 8, value, 18]] for value in UNUSABLE_POINTS), [[True, False] * 32] * 48, [*SQUARE, [3e6] * 6]],
 )
-def test_a_polygon_with_an_unusable_point_is_a_problem_and_keeps_its_box(root, build, value):
-    write_coco(root / "val.json", ["a.jpg"], [box(1, segmentation=[[8, 8, 18, 8, value, 18]])])
+def test_unusable_polygons_are_a_problem_and_keep_their_box(root, build, polygons):
+    write_coco(root / "val.json", ["a.jpg"], [box(1, segmentation=polygons)])
     index = build(root, "coco")
     assert (column(index.boxes, "track"), column(index.table("masks"), "track")) == ([1], [])
     assert faults(index, "bad_mask", "path") == [("val.json",)]
