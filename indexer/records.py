@@ -34,6 +34,7 @@ class Track:
     `frames` holds each box's 0-based position in the sequence, rising, and defaults to 0 to n - 1.
     `absent` marks boxes that are not `present` however normal they look, and `obscured` those that are
     present but fail the dataset's rule for `visible`. `masks` has one entry per box, if the annotations hold any.
+    `columns` are the user's own, as {name: one flag, number, text or None per box}.
     """
 
     boxes: np.ndarray
@@ -48,6 +49,7 @@ class Track:
     truncated: PerBox = None
     is_crowd: PerBox = None
     masks: "list[Rle | None] | None" = None
+    columns: dict[str, list[Any]] = field(default_factory=dict)
 
     @property
     def positions(self) -> np.ndarray:
@@ -63,6 +65,8 @@ class Frames:
 
     `size` is (width, height), once or per frame, with 0 or None where unknown. `numbers` are the dataset's
     own frame numbers. `zip_spans` (N, 2) gives the offset and length of frames that lie in a zip file.
+    `annotated` marks the frames that somebody labelled, even if they hold no object. By default those are the
+    frames with a box or a mask file.
     """
 
     paths: list[str]
@@ -71,6 +75,7 @@ class Frames:
     size: ArrayLike | None = None
     mask_paths: list[str | None] | None = None
     zip_spans: np.ndarray | None = None
+    annotated: ArrayLike | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
