@@ -53,3 +53,16 @@ def to_corners(numbers: np.ndarray, box_format: str, sizes: np.ndarray | None = 
         if box_format == "cxcywh":
             numbers = np.hstack([numbers[:, :2] - numbers[:, 2:] / 2, numbers[:, 2:]])
     return numbers if box_format == "xyxy" else corners(numbers)
+
+
+def upright_around(corners: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Return the upright boxes (n, 4) around boxes (n, 4) that are turned by `degrees` (n,) about their centres.
+
+    Both are x1, y1, x2, y2. A box that is not turned, or has no positive width and height, stays exactly as it is.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        centres, halves = (corners[:, :2] + corners[:, 2:]) / 2, (corners[:, 2:] - corners[:, :2]) / 2
+        angles = np.radians(degrees)[:, None]
+        reach = halves * np.abs(np.cos(angles)) + halves[:, ::-1] * np.abs(np.sin(angles))
+        is_turned = (angles != 0) & (halves > 0).all(axis=1, keepdims=True)
+        return np.where(is_turned, np.hstack([centres - reach, centres + reach]), corners)
