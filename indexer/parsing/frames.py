@@ -11,10 +11,10 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files, is_clutter, join, natural_order
 from indexer.media.disk import read_image
 from indexer.media.pictures import IMAGE_SUFFIXES, Picture
+from indexer.parsing.frame_names import FrameNames, by_number, stem_of
 from indexer.records import Frames
 
 _HEADERS_TRIED = 3
-_MOST_DIGITS = 18  # What int64 holds.
 
 
 def image_names(files: Files, folder: str) -> list[str]:
@@ -22,29 +22,51 @@ def image_names(files: Files, folder: str) -> list[str]:
     return natural_order(files.names(folder, tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)))
 
 
-def by_number(names: Iterable[str], suffixes: Collection[str] = IMAGE_SUFFIXES) -> dict[int, str]:
-    """Return the files named `<number>.<suffix>`. Where a number has several, the first in order wins."""
-    found: dict[int, str] = {}
-    for name in names:
-        stem, _, suffix = name.rpartition("/")[2].rpartition(".")
-        if stem.isdecimal() and len(stem) <= _MOST_DIGITS and suffix.lower() in suffixes:
-            found.setdefault(int(stem), name)
-    return found
-
-
 class NumberedImages:
-    """The images of a folder whose names are frame numbers. `pattern` names those that are missing."""
+    """The images of a folder, by the frame numbers in their names. `pattern` names those that are missing."""
 
     def __init__(self, files: Files, folder: str, pattern: str) -> None:
-        self._files, self._folder, self._pattern = files, folder, pattern
-        self._names = by_number(self._list())
+        self._files, self._folder = files, folder
+        self._found = FrameNames(self._list())
+        self._names, self._pattern = self._found.numbered, self._found.pattern or pattern
+        self._shift = 0  # A frame's number, less the one in its name.
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._names or self._found.ordered)
 
     @property
     def numbers(self) -> list[int]:
         return sorted(self._names)
+
+    def align(self, first: int, count: int | None = None) -> None:
+        """Number the images as the labels do, which start at `first`. `count` is the video's length, if they tell it.
+
+        Images from 0 are moved up to `first`, and exactly `count` of them are taken in order. In all other cases the
+        names decide, so that a missing image never moves the later ones.
+        """
+        found, numbers = self._found, sorted(self._found.numbered)
+        if not numbers or numbers[0] > limits.FRAMES_PER_SEQUENCE:  # Such numbers are timestamps.
+            ordered = found.ordered or [found.numbered[number] for number in numbers]
+            is_certain = len(ordered) == count or (count is None and not found.is_mixed)
+            self._names = dict(enumerate(ordered, first)) if is_certain else {}
+        elif len(numbers) == count and count > 1 and np.diff(numbers).min() > 1:  # Every fifth frame, say.
+            self._names = {frame: found.numbered[number] for frame, number in enumerate(numbers, first)}
+            self._warn("the images' numbers have gaps, and each label was given to the next image")
+        elif numbers[0] < first and count is not None and numbers[-1] == first + count - 1:
+            self._warn(f"{self._names[numbers[0]]} is left out, as the labels match the images after it")
+        elif numbers[0] < first or len(numbers) == count == numbers[-1] - numbers[0] + 1:
+            self._shift = first - numbers[0]
+            self._names = {number + self._shift: found.numbered[number] for number in numbers}
+            if self._shift and numbers[0] > 1:
+                self._warn(f"the first label was given to {self._names[first]}, as each image then has one")
+
+    def companions(self, names: Iterable[str], suffixes: Collection[str]) -> dict[int, str]:
+        """Return files such as masks by frame number. They go by the images' names if they share them."""
+        names = [name for name in names if name.rpartition(".")[2].lower() in suffixes]
+        numbered = {number + self._shift: name for number, name in by_number(names, suffixes).items()}
+        frames = {stem_of(name): number for number, name in self._names.items()}
+        alike = {frames[stem]: name for name in reversed(names) if (stem := stem_of(name)) in frames}
+        return numbered if alike.keys() <= numbered.keys() else alike
 
     def count_from(self, first: int) -> int:
         """Return how many frames the numbering implies when it starts at `first` and has no gaps."""
@@ -55,16 +77,23 @@ class NumberedImages:
         if len(numbers) > limits.FRAMES_PER_SEQUENCE:
             reason = f"frame number {numbers[-1]:,} is past the limit of {limits.FRAMES_PER_SEQUENCE:,} frames"
             raise UnreadableFile(self._folder, "over_limit", f"{reason}; remove stray files or split the video")
+        if not self._names and (unplaced := self._found.ordered or list(self._found.numbered.values())):
+            cause = f"the names of its {len(unplaced):,} images, such as {unplaced[0]}, do not show which frame each is"
+            remedy = f"restore any that are missing, or name them like {self._pattern % 1}"
+            self._files.report("ambiguous_layout", f"{cause}; {remedy}", self._folder)
         prefix = join(self._folder, "/")[:-1]
         names = [self._names.get(number) for number in numbers]
         frames = Frames(
-            [prefix + (name or self._pattern % number) for name, number in zip(names, numbers, strict=True)],
+            [prefix + (name or self._pattern % (n - self._shift)) for name, n in zip(names, numbers, strict=True)],
             exists=[name is not None for name in names],
             numbers=np.asarray(numbers),
             zip_spans=self._zip_spans(names),
         )
         frames.size = size or first_size(self._files, frames)
         return frames
+
+    def _warn(self, message: str) -> None:
+        self._files.report("numbering_gaps", f"{message}; check that", self._folder, severity="warning")
 
     def _list(self) -> Iterable[str]:
         return self._files.listing(self._folder)

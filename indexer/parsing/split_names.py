@@ -13,9 +13,10 @@ _WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _FILLERS = {
-    *("set", "subset", "split", "list", "data", "dev", "challenge", "extra", "all"),
+    *("set", "subset", "split", "list", "data", "dev", "challenge", "extra", "all", "dataset", "part", "p"),
     *("videos", "clips", "sequences", "frames", "images"),
 }
+_RUN_TOGETHER = re.compile(rf"({'|'.join(_WORDS)})({'|'.join(sorted(_FILLERS - {'p'}))})?")  # As in `testset`.
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
@@ -56,5 +57,8 @@ def are_splits(siblings: Collection[str]) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    runs = re.findall(r"[^\W\d_]+", name)
-    return [word.lower() for run in runs for word in ([run] if run.lower() in _WORDS else _CAMEL_HUMP.split(run))]
+    words = []
+    for run in re.findall(r"[^\W\d_]+", name):
+        known = _RUN_TOGETHER.fullmatch(run.lower())
+        words += filter(None, known.groups()) if known else map(str.lower, _CAMEL_HUMP.split(run))
+    return words
