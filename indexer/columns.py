@@ -1,7 +1,7 @@
 """Many sequences as columns. Objects for each of a million stills, or for each of their boxes, would cost too much."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -19,17 +19,19 @@ class Sequences:
     """What a list of `Sequence` holds, as four tables. Rows are in order of sequence, then track, then frame.
 
     sequences   name, split, lists, is_video, num_frames, num_tracks, [category, description, label, rows]
-    frames      path, exists, number, size (N, 2), [mask_path, zip_span (N, 2)]
+    frames      path, exists, number, size (N, 2), [mask_path, zip_span (N, 2), annotated]
     tracks      id, category, num_boxes
     boxes       frame, corners (n, 4), [mask, and any of `PER_BOX`]
 
-    The columns in brackets may be left out. Text is held as objects, and every track has a box.
+    The columns in brackets may be left out. Text is held as objects, and every track has a box. `annotated` and
+    those of `PER_BOX` are NaN where the reader does not say. `columns` are the user's own, with one value per box.
     """
 
     sequences: Columns
     frames: Columns
     tracks: Columns
     boxes: Columns
+    columns: Columns = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         frames, boxes = len(self.frames["path"]), len(self.boxes["frame"])
@@ -37,6 +39,7 @@ class Sequences:
             self.sequences.setdefault(name, np.full(len(self), None))
         self.frames.setdefault("mask_path", np.full(frames, None))
         self.frames.setdefault("zip_span", np.zeros((frames, 2), np.int64))
+        self.frames["annotated"] = np.asarray(self.frames.get("annotated", np.full(frames, np.nan)), "f4")
         self.boxes.setdefault("mask", np.full(boxes, None))
         with np.errstate(over="ignore"):  # A number too large for float32 becomes infinite, and so not valid.
             for name in ("corners", *PER_BOX):
@@ -64,6 +67,7 @@ class Sequences:
                 "size": _spread([each.size for each in frames], frame_counts, 0, np.int32, 2),
                 "mask_path": _spread([each.mask_paths or None for each in frames], frame_counts, None, object),
                 "zip_span": _spread([each.zip_spans for each in frames], frame_counts, 0, np.int64, 2),
+                "annotated": _spread([each.annotated for each in frames], frame_counts, np.nan, "f4"),
             },
             {
                 "id": np.array([track.id for track in tracks], np.int64),

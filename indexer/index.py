@@ -12,9 +12,11 @@ from indexer.errors import FramedexError
 from indexer.media.named_frames import NamedFrames
 from indexer.mining.queries import mined_table, nearest_tracks
 from indexer.schema import MINED_TABLES
+from indexer.store.format_1 import is_format_1
 from indexer.store.layout import current_generation, index_folder
 from indexer.store.locks import Hold
 from indexer.store.manifest import read_manifest
+from indexer.store.older_frames import has_box
 from indexer.summary import counts
 from indexer.tables import Tables
 
@@ -50,6 +52,7 @@ class Index(Tables):
         self.snapshot, self._hold = snapshot, Hold(generation)
         super().__init__(path, generation, read_manifest(generation))
         self._frames: dict[str, NamedFrames] = {}
+        self._annotated: dict[str, pl.LazyFrame] = {}
         for name, root in (roots or {}).items():
             self._require(name)
             self.roots[name] = Path(root).expanduser().absolute()
@@ -126,11 +129,22 @@ class Index(Tables):
 
     def table(self, name: str, dataset: str | None = None) -> pl.LazyFrame:
         """Return a table by name, with the rows of all datasets or of one. It is empty for those that lack it."""
-        if name not in MINED_TABLES:
-            return super().table(name, dataset)
         if dataset is not None:
             self._require(dataset)
-        return mined_table(self, name, dataset)
+        if name in MINED_TABLES:
+            return mined_table(self, name, dataset)
+        datasets = [dataset] if dataset else self.datasets
+        if name == "frames" and any(is_format_1(self.generation, each) for each in datasets):
+            return pl.concat(map(self._frames_with_annotated, datasets))
+        return super().table(name, dataset)
+
+    def _frames_with_annotated(self, dataset: str) -> pl.LazyFrame:
+        frames = super().table("frames", dataset)
+        if not is_format_1(self.generation, dataset):
+            return frames
+        if dataset not in self._annotated:
+            self._annotated[dataset] = pl.LazyFrame({"annotated": has_box(self.generation, dataset)})
+        return pl.concat([frames.drop("annotated"), self._annotated[dataset]], how="horizontal")
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query in Polars' SQL dialect over the tables, and return its rows. Every int32 column is int64 here."""

@@ -36,6 +36,7 @@ TABLES: dict[str, pa.Schema] = {
         mask_path=_text,
         zip_offset=_large,
         zip_length=_count,
+        annotated=_flag,
     ),
     "tracks": table_schema(
         track=_large,

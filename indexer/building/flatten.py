@@ -135,11 +135,19 @@ class Flattened:
             "sequence": self._names.take(self._frame_sequence),
             "frame": position,
             **{name: self._frames[name] for name in ("number", "path", "exists", "mask_path")},
+            "annotated": self._annotated(),
             "width": pa.array(self._sizes[:, 0], mask=self._sizes[:, 0] == 0),
             "height": pa.array(self._sizes[:, 1], mask=self._sizes[:, 1] == 0),
             "zip_offset": pa.array(spans[:, 0], mask=spans[:, 1] == 0),
             "zip_length": pa.array(spans[:, 1], mask=spans[:, 1] == 0),
         }
+
+    def _annotated(self) -> np.ndarray:
+        stated, is_labelled = self._frames["annotated"], self._frames["mask_path"].astype(bool)
+        is_labelled[self._frame_row] = True
+        annotated = np.where(np.isnan(stated), is_labelled, stated == 1)
+        annotated[self._frame_row[self._valid]] = True
+        return annotated
 
     def _track_columns(self) -> dict[str, Any]:
         return {

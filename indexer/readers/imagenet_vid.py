@@ -96,12 +96,15 @@ def _read(files: Files, name: str, folder: str, split: str | None) -> Sequence:
         files.report("missing_file", message, labels)
 
     frames.size = sizes = np.tile(np.asarray(frames.size or (0, 0)), (len(frames), 1))
+    frames.annotated = annotated = np.zeros(len(frames), bool)
     seen: dict[int, dict[int, VocObject]] = defaultdict(dict)
     for number, document in sorted(documents.items()):
         path = join(labels, document)
         if frame := read_voc(files, path):
             sizes[number] = frame.size or sizes[number]
-            for track, found in _by_track(files, frame, path).items():
+            objects = _by_track(files, frame, path)
+            annotated[number] = len(objects) == len(frame.objects)
+            for track, found in objects.items():
                 seen[track][number] = found
     return Sequence(name, frames, [_track(track, objects) for track, objects in seen.items()])
 

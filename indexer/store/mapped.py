@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from tokenize import TokenError
@@ -13,9 +14,11 @@ import pyarrow as pa
 
 from indexer.schema import ARRAYS
 from indexer.store.checksums import CheckedFile
+from indexer.store.older_frames import has_box
 
 _ARROW_MARK, _ARROW_STREAM_START = b"ARROW1", 8
 _LONGEST_HEADER = 2**12  # of a NumPy file, or of a schema or a batch in an Arrow file
+_FRAMES_OF_FORMAT_1 = pa.schema([field for field in ARRAYS["frames"] if field.name != "annotated"])
 
 
 class MappedTable:
@@ -89,6 +92,19 @@ class _Chunk(dict[str, pa.Array]):
         return column
 
 
+class _OlderFrames(_Chunk):
+    """A batch of format 1's frames, from the row `start` on. `annotated` gives that column for the whole file."""
+
+    def __init__(self, file: CheckedFile, batch: pa.RecordBatch, start: int, annotated: Callable[[], np.ndarray]):
+        super().__init__(file, batch)
+        self._rows, self._annotated = slice(start, start + len(batch)), annotated
+
+    def __missing__(self, name: str) -> pa.Array:
+        if name != "annotated":
+            return super().__missing__(name)
+        return self.setdefault(name, pa.array(self._annotated()[self._rows]))
+
+
 class _CellReaders(dict[str, Callable[[int], Any]]):
     """A chunk's function per column from a row to its value. Arrow's own scalars cost several times as much."""
 
@@ -122,10 +138,13 @@ def _chunks_of(path: Path) -> Iterator[_Chunk]:
             raise file.error("is cut off")
         source.seek(_ARROW_STREAM_START)
         reader = pa.ipc.open_stream(source)
-        if reader.schema != ARRAYS[path.stem]:
+        is_older = path.stem == "frames" and reader.schema == _FRAMES_OF_FORMAT_1
+        if reader.schema != ARRAYS[path.stem] and not is_older:
             raise file.error("is damaged, since it has other columns than it should")
+        start, annotated = 0, cache(partial(has_box, path.parents[2], path.parent.name))
         for batch in reader:
-            yield _Chunk(file, batch)
+            yield _OlderFrames(file, batch, start, annotated) if is_older else _Chunk(file, batch)
+            start += len(batch)
             file.verify(source.tell(), _LONGEST_HEADER)
     except (OSError, pa.ArrowException) as error:
         raise file.error(f"cannot be read ({error})") from None

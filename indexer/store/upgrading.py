@@ -5,13 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 from indexer.schema import ARRAYS
 from indexer.store.checksums import CheckedFile, DamagedIndex, inherit, is_sealed, mark_damaged
 from indexer.store.digests import column_digests, write_digests
 from indexer.store.format_1 import is_format_1, verify_neighbours, verify_table
 from indexer.store.manifest import Dataset
 from indexer.store.mapped import MappedArray, MappedTable
-from indexer.store.rewriting import replace_table, scan_table
+from indexer.store.older_frames import has_box
+from indexer.store.rewriting import replace_array, replace_table, scan_table
 from indexer.store.writer import array_path, table_path
 
 _log = logging.getLogger("framedex")
@@ -41,8 +44,12 @@ def _out_of_use_if_damaged(draft: Path, path: Path) -> Iterator[None]:
 
 
 def _upgrade_format_1(draft: Path, dataset: str, digest: str) -> None:
-    """Add the digests of the values, and the new columns of `inputs`, so that the table's files keep one schema."""
-    for table in ("boxes", "problems", "inputs"):
+    """Add the digests of the values, and the new columns of two tables, so that their files keep one schema."""
+    for table in ("boxes", "frames", "problems", "inputs"):
         verify_table(draft, table_path(draft, table, dataset), digest)
-    write_digests(draft, dataset, {digest: column_digests(draft, dataset)})
+    former = {digest: column_digests(draft, dataset)}
+    frames = scan_table(draft, "frames", dataset).collect().with_columns(annotated=pl.Series(has_box(draft, dataset)))
+    for write in (replace_table, replace_array):
+        write(draft, "frames", dataset, [frames.to_arrow()])
+    write_digests(draft, dataset, former)
     replace_table(draft, "inputs", dataset, [scan_table(draft, "inputs", dataset).collect().to_arrow()])

@@ -18,8 +18,8 @@ from loader.running.stages import Stages
 
 STATE_VERSION = 2
 
-# Splits reach the samples through `choice`, and the others here not at all.
-_UNUSED_COLUMNS = ("split", "description", "zip_offset", "zip_length")
+# The first two reach the samples through `choice`, and the others here not at all.
+_UNUSED_COLUMNS = ("split", "annotated", "description", "zip_offset", "zip_length")
 _TABLES = ("sequences", "frames", "tracks", "boxes", "masks")
 _COMPARED_APART = ("options", "parts", "replay")
 _MEANING = {

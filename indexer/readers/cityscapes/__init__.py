@@ -47,16 +47,18 @@ def scan(files: Files, snippets: bool = True) -> Iterator[Job]:
         raise FramedexError(f"The option snippets must be true or false, not {snippets!r}.")
     for split, snippet in find_snippets(files, whole=snippets):
         meaning = None if split == "train_extra" else split_named(split)  # Its coarse labels are no part of train.
-        yield Job(snippet.name, partial(_read, snippet=snippet), meaning, (split,))
+        yield Job(snippet.name, partial(_read, snippet=snippet, split=meaning), meaning, (split,))
 
 
-def _read(files: Files, snippet: Snippet) -> Sequence:
+def _read(files: Files, snippet: Snippet, split: str | None) -> Sequence:
     numbers = list(snippet.images)
     exists = [number not in snippet.missing for number in numbers]
     frames = Frames(list(snippet.images.values()), exists, numbers)
     position = numbers.index(snippet.number)
     annotated = Frames([frames.paths[position]], exists[position])
     frames.size = size = first_size(files, annotated)
+    if split == "test":  # Its published label files leave out every object.
+        frames.annotated = False
     tracks = []
     if snippet.labels:
         try:
