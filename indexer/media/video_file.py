@@ -2,10 +2,13 @@
 
 import io
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from indexer import limits
 from indexer.errors import UnreadableFile
@@ -15,23 +18,43 @@ from indexer.media.disk import read_file
 if TYPE_CHECKING:
     from av import Packet, VideoStream
 
-VIDEO_SUFFIXES = frozenset(
-    {"mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "ts", "mts", "m2ts", "mpg", "mpeg", "flv", "wmv"}
-    | {"h264", "264", "h265", "265", "hevc"}
-)
-
 # FFmpeg goes by a file's content. Playlists and scripts would have it open other files or hosts, so they are left out.
 _SAFE_OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,h264,hevc,m4v",
     "protocol_whitelist": "none",
 }
 _BLOCK_BYTES = 2**18
+_BLOCKS_SUMMED, _SUMMED_BYTES = 8, 2**15
 
 
-def is_video(path: str) -> bool:
-    """Return whether the path's suffix is that of a video file."""
-    _, dot, suffix = path.rpartition(".")
-    return bool(dot) and suffix.lower() in VIDEO_SUFFIXES
+class VideoFile(NamedTuple):
+    """A video file as it is now. What was learnt about it holds for as long as this stays equal."""
+
+    path: str
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def at(cls, path: str) -> Self:
+        """Look at the file with this absolute path. One that is out of reach raises `UnreadableFile`."""
+        try:
+            status = Path(path).stat()
+        except OSError:
+            read_file(path, limit=1, span=(0, 1))  # It names the cause, or waits for a passing one to end.
+            status = Path(path).stat()
+        return cls(path, status.st_size, status.st_mtime_ns)
+
+    def read(self, offset: int, length: int) -> bytes:
+        length = min(length, self.size - offset)
+        return read_file(self.path, limit=length, span=(offset, length)) if length > 0 else b""
+
+
+@lru_cache(maxsize=64)
+def checksum_of(file: VideoFile) -> int:
+    """Return the CRC-32 of blocks from all over the file. It tells a copy from another video without reading it all."""
+    spread = range(0, file.size, max(file.size // _BLOCKS_SUMMED, _SUMMED_BYTES))
+    offsets = (*spread, max(file.size - _SUMMED_BYTES, 0))
+    return zlib.crc32(b"".join([str(file.size).encode(), *(file.read(offset, _SUMMED_BYTES) for offset in offsets)]))
 
 
 def pyav() -> ModuleType:
@@ -52,12 +75,12 @@ def naming_faults(path: str) -> Iterator[None]:
         raise damaged_video(path, f"it is cut off, damaged or no video ({error.strerror})") from None
 
 
-def open_video(path: str, size: int) -> "VideoStream":
-    """Return the first video stream of a file of `size` bytes. It holds no descriptor and starts no thread."""
-    av = pyav()
+def open_video(file: VideoFile) -> "VideoStream":
+    """Return the file's first video stream. It holds no descriptor and starts no thread."""
+    av, path = pyav(), file.path
     with naming_faults(path):
         container = av.open(
-            _Bytes(path, size), "r", container_options=_SAFE_OPTIONS, buffer_size=_BLOCK_BYTES, metadata_errors="ignore"
+            _Bytes(file), "r", container_options=_SAFE_OPTIONS, buffer_size=_BLOCK_BYTES, metadata_errors="ignore"
         )
     covers = av.stream.Disposition.attached_pic
     stream = next((each for each in container.streams.video if not each.disposition & covers), None)
@@ -80,8 +103,8 @@ def packets_of(stream: "VideoStream") -> "Iterator[Packet]":
 class _Bytes(io.RawIOBase):
     """A file as FFmpeg reads it, through the same retries and counters as an image."""
 
-    def __init__(self, path: str, size: int) -> None:
-        self._path, self._size, self._position = path, size, 0
+    def __init__(self, file: VideoFile) -> None:
+        self._file, self._position = file, 0
 
     def readable(self) -> bool:
         return True
@@ -90,14 +113,13 @@ class _Bytes(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.size}[whence]
         if position < 0:
             return -1  # FFmpeg takes this as a failure.
         self._position = position
         return position
 
     def read(self, length: int = _BLOCK_BYTES) -> bytes:
-        length = min(length, _BLOCK_BYTES, self._size - self._position)
-        data = read_file(self._path, limit=length, span=(self._position, length)) if length > 0 else b""
+        data = self._file.read(self._position, length)
         self._position += len(data)
         return data

@@ -1,91 +1,117 @@
-"""Which packet of a video file gives which frame, learnt without decoding.
+"""Which packet of a video file gives which frame, learnt by decoding only the first.
 
 Frame n is the n-th picture that a decode from the start gives. Packets are stored in the order of decoding, and
 their times say in which order they are shown.
 """
 
 from array import array
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from indexer import limits
 from indexer.errors import UnreadableFile
-from indexer.media.video_file import damaged_video, naming_faults, open_video, packets_of
+from indexer.media.video_file import VideoFile, damaged_video, naming_faults, open_video, packets_of
 
 if TYPE_CHECKING:
-    from av import VideoStream
+    from av import Packet, VideoFrame, VideoStream
+
+MOST_REORDERED = 32  # No frame is shown further than this from its place among the packets.
 
 _NO_TIME = -(2**63)
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
 _PLACEHOLDER_BYTES = 8  # An MPEG-4 packet this short only says that the last picture stays.
-_SHORTFALL_S = 0.5  # A file may end this much before its stated end.
+_TS_PACKET_BYTES = (188, 192, 204)
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
 class Key(NamedTuple):
-    """A packet where decoding can start: its place among the packets, and its offset, size and time in the file."""
+    """A packet where decoding can start: its `place` among the packets, and what it is found and known by."""
 
-    packet: int
+    place: int
     offset: int
     size: int
-    time: int | None
+    pts: int | None
+    dts: int | None
 
 
 @dataclass(frozen=True)
 class Packets:
-    """A video's packets.
+    """What the packets of a video say.
 
     Attributes:
         keys: The key frames, in order.
+        stored_size: The first picture's width and height, before any turn.
+        turns: The quarter turns, counter-clockwise, that make a picture upright.
         count: How many frames there are, or None if only decoding can tell.
         numbers: Each packet's frame number, or -1 if it is hidden. None if the times do not give the order.
     """
 
     keys: list[Key]
-    count: int | None
-    numbers: np.ndarray | None
+    stored_size: tuple[int, int]
+    turns: int
+    count: int | None = None
+    numbers: np.ndarray | None = None
 
 
-def list_packets(path: str, size: int) -> Packets:
-    """Read through a file of `size` bytes. One that is cut off raises `UnreadableFile`."""
-    stream, keys = open_video(path, size), list[Key]()
-    times, hidden, smallest, last = array("q"), array("b"), size, None
-    with naming_faults(path):
+def list_packets(file: VideoFile) -> Packets:
+    """Read through a video. One that is cut off, or gives no picture, raises `UnreadableFile`."""
+    stream, keys, first = open_video(file), list[Key](), list["VideoFrame"]()
+    stamps, hidden, smallest, last = array("q"), array("b"), file.size, None
+    with naming_faults(file.path), closing(stream.container):
         for place, last in enumerate(packets_of(stream)):
             if place >= limits.FRAMES_PER_SEQUENCE:
                 reason = f"it is past the limit of {limits.FRAMES_PER_SEQUENCE:,} frames; split the video"
-                raise UnreadableFile(path, "over_limit", reason)
-            if last.is_keyframe and last.pos is not None:
-                keys.append(Key(place, last.pos, last.size, last.pts if last.dts is None else last.dts))
-            times.append(_NO_TIME if last.pts is None else last.pts)
+                raise UnreadableFile(file.path, "over_limit", reason)
+            if last.is_keyframe:
+                keys.append(Key(place, -1 if last.pos is None else last.pos, last.size, last.pts, last.dts))
+            stamps.append(_NO_TIME if last.pts is None else last.pts)
             hidden.append(last.is_discard)
             smallest = min(smallest, last.size)
-    shown_at, is_shown = np.array(times), ~np.array(hidden, bool)
-    if last is None or last.is_corrupt or _ends_early(stream, size, shown_at, last.duration or 0):
-        raise damaged_video(path, f"it is cut off after {len(times):,} frames")
-    if not keys or keys[0].packet or _has_other_packets(stream, smallest):
-        return Packets(keys, None, None)
-    if not _gives_order(stream, shown_at):
-        return Packets(keys, int(is_shown.sum()) if _starts_cleanly(stream) else None, None)
+            if keys and not first:  # Only a decoded picture tells its rotation.
+                first = stream.decode(last)
+        times, is_shown = np.array(stamps), ~np.array(hidden, bool)
+        if last is None or last.is_corrupt or _ends_early(file, stream, times):
+            raise damaged_video(file.path, f"it is cut off after {len(times):,} frames")
+        if not (first := first or stream.decode(None)):
+            raise damaged_video(file.path, "none of its frames can be decoded")
+        packets = Packets(keys, (first[0].width, first[0].height), round(first[0].rotation / 90) % 4)
+        if keys[0].place or _has_other_packets(stream, smallest):
+            return packets
+        if not _gives_order(stream, times):
+            return replace(packets, count=int(is_shown.sum())) if _starts_whole(file) else packets
     # Times are compared only from one key frame to the next, since they start again where files were joined.
-    groups = np.searchsorted([key.packet for key in keys], np.arange(len(times)), side="right")
-    if (is_shown & (groups == 1) & (shown_at < shown_at[0])).any():  # These may need a picture that was cut away.
-        return Packets(keys, None, None)
-    order = np.lexsort((shown_at, groups))
-    numbers = np.full(len(times), -1, np.int32)
+    groups = np.searchsorted([key.place for key in keys], np.arange(len(times)), side="right")
+    if (is_shown & (groups == 1) & (times < times[0])).any():  # These may need a picture that was cut away.
+        return packets
+    order, numbers = np.lexsort((times, groups)), np.full(len(times), -1, np.int32)
     numbers[order[is_shown[order]]] = np.arange(is_shown.sum())
-    return Packets(keys, int(is_shown.sum()), numbers)
+    return replace(packets, count=int(is_shown.sum()), numbers=numbers)
 
 
-def _ends_early(stream: "VideoStream", size: int, times: np.ndarray, last_duration: int) -> bool:
-    """Return whether the file's header promises more than it holds. Some kinds of file promise nothing."""
-    kind = stream.container.format.name
-    if kind.startswith("mov"):
-        return any(entry.pos + entry.size > size for entry in stream.index_entries[-1:])
-    if kind == "avi":  # Its times count frames, even those that the recorder dropped.
-        return not len(stream.index_entries) or max(len(times), times.max() + 1) < stream.frames
-    return False
+def tagged(packet: "Packet", place: int) -> "Packet":
+    """Give a packet its place as its time. The decoder hands that on to the frame's `pts`."""
+    packet.pts = packet.dts = place
+    return packet
+
+
+def _ends_early(file: VideoFile, stream: "VideoStream", times: np.ndarray) -> bool:
+    """Return whether the file promises more than it holds. A bare stream promises nothing."""
+    kind, head = stream.container.format.name.partition(",")[0], file.read(0, 256)
+    if kind == "mov":
+        return any(entry.pos + entry.size > file.size for entry in stream.index_entries[-1:])
+    if kind == "avi":  # Past a gigabyte, the header has only the first part's size. Times also count dropped frames.
+        stated = int.from_bytes(head[4:8], "little")
+        return file.size < stated < 2**32 - 1 or (file.size > 2**30 and int(times.max()) + 1 < stream.frames)
+    if kind == "matroska" and (length := head.partition(_MATROSKA_SEGMENT)[2]):
+        width = 9 - length[0].bit_length()  # Leading zeros give a number's width. All ones mean that it is unknown.
+        unknown = 2 ** (7 * width) - 1
+        stated = int.from_bytes(length[:width]) & unknown
+        return stated != unknown and len(head) - len(length) + width + stated > file.size
+    return kind == "mpegts" and all(file.size % each for each in _TS_PACKET_BYTES)
 
 
 def _has_other_packets(stream: "VideoStream", smallest: int) -> bool:
@@ -102,9 +128,13 @@ def _gives_order(stream: "VideoStream", times: np.ndarray) -> bool:
     """Return whether the times can be trusted. Those of an AVI, or of a bare stream put into an MP4, are made up."""
     if (times == _NO_TIME).any() or not np.diff(times).all():
         return False
-    is_made_up = stream.container.format.name == "avi" or (np.diff(times) > 0).all()
+    is_made_up = stream.container.format.name in ("avi", "asf") or (np.diff(times) > 0).all()
     return not (stream.codec_context.has_b_frames and is_made_up)
 
 
-def _starts_cleanly(stream: "VideoStream") -> bool:
-    return True
+def _starts_whole(file: VideoFile) -> bool:
+    """Return whether the second packet gives a frame. It does not if it needs a picture from before a cut."""
+    stream = open_video(file)
+    with closing(stream.container):
+        packets = enumerate(islice(packets_of(stream), MOST_REORDERED))
+        return any(frame.pts == 1 for place, packet in packets for frame in stream.decode(tagged(packet, place)))

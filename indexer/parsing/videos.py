@@ -1,14 +1,20 @@
 """Finding the frames of a video file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files, natural_order
-from indexer.media.video_file import VIDEO_SUFFIXES, is_video, naming_faults, open_video
-from indexer.media.video_packets import list_packets
+from indexer.media.pictures import Picture
+from indexer.media.video_decoder import Video
+from indexer.media.video_file import VideoFile, checksum_of
+from indexer.media.video_names import VIDEO_SUFFIXES, frame_name, is_video
+from indexer.packing.video_frames import video_length_in
 from indexer.records import Frames
 
-__all__ = ["VIDEO_SUFFIXES", "is_video", "video_frames", "video_names"]
+__all__ = ["VIDEO_SUFFIXES", "is_video", "note_video", "video_frames", "video_names"]
 
 
 def video_names(files: Files, folder: str) -> list[str]:
@@ -21,17 +27,38 @@ def video_frames(files: Files, path: str) -> Frames:
 
     The size is that of the picture as a player turns it. A missing, damaged or cut-off file raises `UnreadableFile`.
     """
-    status, absolute = files.status(path), files.absolute(path)
-    files.note(path, "video", status, None)
-    files.head(path, 1)
     try:
-        count = list_packets(absolute, status.st_size).count
-        stream = open_video(absolute, status.st_size)
-        with naming_faults(absolute):
-            frames = stream.container.decode(stream)
-            first = next(frames)
-            count = count or 1 + sum(1 for _ in frames)
+        file = note_video(files, path)
+    except UnreadableFile:
+        if files.packed and (numbers := files.packed.frame_numbers(files.absolute(path))):
+            return _packed_frames(files, path, numbers)
+        raise
+    with _named(path):
+        video = Video(file)
+        return Frames([path] * video.count(), numbers=np.arange(video.count()), size=video.size)
+
+
+def note_video(files: Files, path: str) -> VideoFile:
+    """Record a video as an input, so that a change to it shows and a copy of it is no change."""
+    files.note(path, "video", files.status(path), None)
+    with _named(path):
+        file = VideoFile.at(files.absolute(path))
+        files.inputs[-1].checksum = checksum_of(file)
+    return file
+
+
+def _packed_frames(files: Files, path: str, numbers: list[int]) -> Frames:
+    """Return the frames of a video that is gone. Those with these `numbers` are in the pack."""
+    data = files.packed and files.packed.read(files.absolute(frame_name(path, numbers[0])))
+    picture = Picture(data or b"", path)
+    every = np.arange(video_length_in(picture.data))
+    return Frames([path] * len(every), np.isin(every, numbers), every, (picture.width, picture.height))
+
+
+@contextmanager
+def _named(path: str) -> Iterator[None]:
+    """Report faults against the path as the dataset has it, and not the absolute one."""
+    try:
+        yield
     except UnreadableFile as error:
         raise UnreadableFile(path, error.kind, error.reason) from None
-    size = (first.height, first.width) if first.rotation % 180 else (first.width, first.height)
-    return Frames([path] * count, numbers=np.arange(count), size=size)
