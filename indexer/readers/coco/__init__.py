@@ -13,12 +13,14 @@ from indexer.files import Files, join
 from indexer.jobs import Part
 from indexer.parsing.split_names import STANDARD_SPLITS, in_split_order, plain_split, split_named
 from indexer.parsing.text import ascii_of
-from indexer.readers.coco.documents import Collector
+from indexer.readers.coco.collecting import Collector
 from indexer.readers.coco.images import ImageFinder
 
 _OTHER_TASK = re.compile(r"(captions|person_keypoints|panoptic|stuff)(_.*)?|.*_(with_freeform|categories)")
 _MINI = re.compile(r"(?<![a-z])mini")  # COCO's minival is a part of val.
+_HALF = re.compile(r"(?<![a-z])half(?![a-z])", re.IGNORECASE)  # ByteTrack cuts each training video in two.
 _SECTION = re.compile(r'"(images|annotations|categories|videos)"\s*:\s*\[')
+_WHOLE_TRACKS = re.compile(r'"(file_names|bboxes|segmentations)"\s*:\s*\[')  # YouTube-VIS, which is another format.
 _HEAD_BYTES = 2**16
 _FILES_PROBED = 20
 _IMAGE = r"/((?:train|val|test)20\d\d/(?:COCO_\w+_)?\d{12}\.jpg)$"  # LVIS labels these too, from any copy.
@@ -41,10 +43,16 @@ def root_of(file: Path) -> Path | None:
 
 def scan(files: Files, file: str | None = None, images: str | None = None) -> Iterator[Part]:
     collector = Collector(files, ImageFinder(files, images))
+    every_list: list[str] = []
     for path in [file] if file else sorted(_annotation_files(files), key=_precedence):
-        split = _split(path) or _split(files.root.name)
+        split = _split(path) or _split(files.root_name)
         name = path.removeprefix("annotations/").rpartition(".")[0] or path
-        yield Part(partial(collector.jobs, path, split, name), split, (name,))
+        # Only the held-out half tells which frames of train.json are not for training.
+        lists = (name, "train") if _HALF.search(path) else (name,)
+        every_list += filter(None, (*lists, split))
+        yield Part(partial(collector.jobs, path, split, name), split, lists)
+    if every_list:
+        yield Part(collector.jobs_without_labels, lists=tuple(every_list))
 
 
 def _annotation_files(files: Files) -> list[str]:
@@ -54,16 +62,19 @@ def _annotation_files(files: Files) -> list[str]:
 
 
 def _looks_like_coco(files: Files, path: str) -> bool:
-    return bool(_SECTION.search(ascii_of(files.head(path, _HEAD_BYTES))))
+    head = ascii_of(files.head(path, _HEAD_BYTES))
+    sections = _SECTION.findall(head)
+    return "images" in sections or (bool(sections) and not _WHOLE_TRACKS.search(head))
 
 
 def _split(path: str) -> str | None:
     return split_named(_MINI.sub("", path.lower()))
 
 
-def _precedence(path: str) -> tuple[bool, int, str]:
+def _precedence(path: str) -> tuple[bool, int, bool, str]:
     """Return a sort key for annotation files.
 
-    The first file to hold an image labels it: COCO's before LVIS's, and held-out data before training data.
+    The first file to hold an image labels it: COCO's before LVIS's, held-out data before training data, and half of
+    a video before the whole.
     """
-    return "lvis" in path.lower(), (*STANDARD_SPLITS, None).index(_split(path)), path
+    return "lvis" in path.lower(), (*STANDARD_SPLITS, None).index(_split(path)), not _HALF.search(path), path

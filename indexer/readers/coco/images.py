@@ -1,14 +1,19 @@
-"""Finding the folder that an annotation file's image names start from."""
+"""Finding the images that an annotation file names."""
 
 import os
+import posixpath
 import re
+from functools import cache
 from pathlib import Path
 
 from indexer.errors import FramedexError
 from indexer.files import Files, join
-from indexer.parsing.frames import image_size, is_listed
+from indexer.parsing.frame_names import stem_of
+from indexer.parsing.frames import image_names, image_size, is_listed
+from indexer.readers.coco.records import Image
 
 _YEAR_FOLDER = re.compile(r"(?:train|val|test|unlabeled)\d{4}")
+_TASK = re.compile(r"^(?:instances|image_info)_(?=\w)")
 _NAMES_TRIED = 200
 
 
@@ -20,6 +25,7 @@ class ImageFinder:
 
     def __init__(self, files: Files, stated: str | None) -> None:
         self._files, self._prefix, self._stated = files, "", None
+        self._root, self._real_folder = files.root, cache(os.path.realpath)
         if stated is None:
             return
         folder = Path(os.path.normpath(files.root / Path(stated).expanduser()))
@@ -29,10 +35,20 @@ class ImageFinder:
             self._files, self._prefix = files.whole_file_system(), "/"
         self._stated = "/".join(folder.relative_to(self._files.root).parts)
 
-    def folder(self, path: str, split: str | None, names: list[str]) -> str:
+    def locate(self, images: list[Image], path: str, split: str | None) -> None:
+        """Give the images of the file at `path` the paths to store, and fill in `exists` and any unknown size."""
+        folder = self._folder(path, split, [image.path for image in images])
+        for image in images:
+            own = join(folder, image.path) if _stays_inside(image.path) else self._anchored(image.path, path)
+            image.path, image.exists = own if own.startswith("/") else self._prefix + own, is_listed(self._files, own)
+            if image.exists and 0 in image.size:
+                image.size = image_size(self._files, own) or image.size
+
+    def _folder(self, path: str, split: str | None, names: list[str]) -> str:
         """Return the likely folder that holds most of a sample of the names."""
         year = _YEAR_FOLDER.findall(path.replace("-dev", "").replace("minus", "").replace("minival", "val"))[-1:]
-        own = [*year, split] if split else year
+        subset = subset_of(path)
+        own = list(dict.fromkeys(filter(None, (*year, subset, split))))
         if self._stated is not None:
             folders = [self._stated, *(join(self._stated, name) for name in own)]
         else:
@@ -43,17 +59,42 @@ class ImageFinder:
         hits = [sum(is_listed(self._files, join(folder, name)) for name in sample) for folder in folders]
         if any(hits) or self._stated is not None:
             return folders[hits.index(max(hits))]
+        if sample and (folder := self._training_folder(min(filter(_stays_inside, names)))):
+            return folder
         if sample:
             message = "its images were not found; fetch them, or give their folder as the option images"
             self._files.report("missing_file", message, path, severity="warning")
-        return own[0] if own and not any("/" in name for name in sample) else ""
+        if any("/" in name for name in sample):
+            return ""
+        return year[0] if year else f"images/{subset}" if subset != stem_of(path) else split or ""
 
-    def locate(self, path: str, size: tuple[int, int]) -> tuple[str, bool, tuple[int, int]]:
-        """Return the path to store, whether the file is there, and its size, from the header if `size` has a 0."""
-        exists = is_listed(self._files, path)
-        if exists and 0 in size:
-            size = image_size(self._files, path) or size
-        return self._prefix + path, exists, size
+    def _training_folder(self, first: str) -> str | None:
+        """Return the folder of the training videos if the `first` name lies in the middle of one, as a val half does.
+
+        One that starts a video there may as well belong to another video of the same name, which is not on disk.
+        """
+        video, _, name = first.rpartition("/")
+        for folder in ("train", "images/train") if video else ():
+            if name in image_names(self._files, join(folder, video))[1:]:
+                return folder
+        return None
+
+    def _anchored(self, name: str, path: str) -> str:
+        """Return the path for a name that is absolute or starts from the file at `path`.
+
+        A name that leads out of the root and of the user's folder is returned as it is, and so is never read.
+        """
+        folder, file = posixpath.split(posixpath.normpath(self._root / posixpath.dirname(path) / name))
+        bases = self._root, self._files.root / (self._stated or "")
+        for resolve in (str, self._real_folder) if "\0" not in name else ():
+            if any(map(Path(resolve(folder)).is_relative_to, bases)):
+                return Path(resolve(folder), file).relative_to(self._files.root).as_posix()
+        return name
+
+
+def subset_of(path: str) -> str:
+    """Return the part of the data that an annotation file is named after, such as `day_1` in `instances_day_1.json`."""
+    return _TASK.sub("", stem_of(path) or path)
 
 
 def _stays_inside(name: str) -> bool:
