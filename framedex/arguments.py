@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-IndexPath = Annotated[Path, typer.Argument(metavar="INDEX", help="The index's folder.")]
+IndexPath = Annotated[Path, typer.Argument(metavar="INDEX", help="The index's folder, or its address in a bucket.")]
 Roots = Annotated[
     list[str] | None, typer.Option("--root", metavar="NAME=PATH", help="Where a dataset that has moved is now.")
 ]
@@ -46,6 +46,8 @@ def roots_from(texts: list[str] | None) -> dict[str, str]:
     roots = {}
     for text in texts or ():
         name, _, path = text.partition("=")
+        if "://" in name:  # It may hold a secret, which no message repeats.
+            raise typer.BadParameter("put NAME= before the address", param_hint="--root")
         if not name or not path:
             raise typer.BadParameter(f"write it as NAME=PATH, not {text!r}", param_hint="--root")
         roots[name] = path

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from indexer.addresses import ABSOLUTE
 from indexer.index import FIRST_ROW, Index
 from indexer.readers import facts_of
 from indexer.store.mapped import MappedTable
@@ -57,7 +58,11 @@ def _shared_files(index: Index, sequences: dict[str, pl.DataFrame]) -> Iterator[
     crowded = folders.filter(pl.col("name").is_duplicated())["node"].implode()
     for dataset, rows in sequences.items():
         if len(videos := rows.filter(pl.col("node").is_in(crowded), pl.col("num_frames") > 2)):
-            frames = index.table("frames", dataset).join(videos.lazy().select("sequence", "node"), on="sequence")
+            frames = (
+                index.table("frames", dataset)
+                .select("sequence", "path")
+                .join(videos.lazy().select("sequence", "node"), on="sequence")
+            )
             for files in _files(index, dataset, frames.select("node", "path").collect(), "path"):
                 yield _links(files, pl.col("file"))
 
@@ -66,8 +71,8 @@ def _files(index: Index, dataset: str, rows: pl.DataFrame, column: str) -> Itera
     """Yield the rows with the absolute `file`, under the root of the build and under the present one."""
     path, file = pl.col(column), pl.col("file")
     for root in {index.manifest[dataset].root, str(index.roots[dataset].resolve())}:
-        files = rows.with_columns(file=pl.when(path.str.starts_with("/")).then(path).otherwise(f"{root}/" + path))
-        winding = files.filter(file.str.contains(r"/\.{0,2}/"))["file"].unique().to_list()
+        files = rows.with_columns(file=pl.when(path.str.contains(ABSOLUTE)).then(path).otherwise(f"{root}/" + path))
+        winding = files.filter(file.str.contains(r"/\.{1,2}/|(^|[^:])//"))["file"].unique().to_list()
         files = files.with_columns(file.replace(winding, list(map(os.path.normpath, winding)))) if winding else files
         yield files
         if facts_of(index.manifest[dataset].format).has_linked_folders:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from indexer.addresses import ABSOLUTE, is_address
 from indexer.errors import FramedexError
+from indexer.media import bucket, zips
 from indexer.tables import Tables
 
 
@@ -23,9 +25,11 @@ def require_roots(index: Tables, datasets: Iterable[str]) -> None:
 def is_lost(index: Tables, dataset: str) -> bool:
     """Return whether the dataset's root is missing or empty, and its frames' paths depend on it."""
     frames, root = index.table("frames", dataset), index.roots[dataset]
+    if zips.zip_around(f"{root}/") and zips.exists(root):
+        return False
     try:
-        if root.is_dir() and any(root.iterdir()):
+        if not bucket.is_empty(str(root)) if is_address(root) else root.is_dir() and any(root.iterdir()):
             return False
     except OSError as error:
         raise FramedexError(f"{root}: the root of {dataset} cannot be listed ({error.strerror}). Mend that.") from None
-    return not frames.select(pl.col("path").str.starts_with("/").all()).collect().item()
+    return not frames.select(pl.col("path").str.contains(ABSOLUTE).all()).collect().item()

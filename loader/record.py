@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from _framedex import Frames
+from indexer.media import fetching
 from loader.batches import Batch, Memory, stack
 from loader.choose.catalog import Catalog
 from loader.draws import Draws
@@ -90,6 +91,13 @@ class Record:
         """Which part of each frame goes where in the output. Each step of `place` replaces them."""
         raise TypeError("the recipe's place needs a step that makes windows first, such as WholeFrames()")
 
+    @property
+    def windows_by_role(self) -> dict[str, slice]:
+        """Maps "reference" and "target" to their slices of the windows. A role without any is left out."""
+        first_target, count = int(np.searchsorted(self.windows.shown, self.references)), len(self.windows.shown)
+        roles = {"reference": slice(0, first_target), "target": slice(first_target, count)}
+        return {role: own for role, own in roles.items() if own.stop > own.start}
+
     @cached_property
     def rows(self) -> np.ndarray:
         """Each frame's row in the `frames` table, (n, K), or -1 for padding."""
@@ -103,8 +111,8 @@ class Record:
     @cached_property
     def frames(self) -> Frames:
         """The open frames. They are read on first use, so only a paint step should ask."""
-        store = self.catalog.frames
-        return Frames(self.rows, self.files.ravel().tolist(), store.upright_picture if self.upright else store.picture)
+        files, read = self.files.ravel().tolist(), self.catalog.frames.reader(self.rows, self.upright)
+        return Frames(self.rows, files, fetching.with_fetched(read, self.rows, files))
 
     @cached_property
     def files_ahead(self) -> np.ndarray:
@@ -117,7 +125,7 @@ class Record:
         It is read ahead if the paint step has a method `files(record)` that yields its sample, row and path.
         """
         file = next((own.pop((row, path)) for own in self.files_ahead if (row, path) in own), None)
-        return self.catalog.frames.file(row, path, file and file.take())
+        return self.catalog.frames.file(row, path, file and (fetching.take(file) or file.take()))
 
     def by_role(self, reference: Any, target: Any) -> np.ndarray:
         """Return (K, ...) with the first value for each reference and the second for each target."""

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch.utils.data import Dataset
 from indexer import Index
 from indexer.building.freshness import require_current_labels
 from indexer.forks import without_hanging
+from indexer.media.fetching import are_any_in_buckets
 from loader import recipes
 from loader.arguments import Names, check_flag
 from loader.batches import Batch, Memory, as_tensors, join, sample_at
@@ -19,6 +21,7 @@ from loader.choose.selection import Choice, Datasets, Exclude, Split
 from loader.recipe import Recipe
 from loader.running.executor import Executor, OnError
 from loader.running.migration import check_state
+from loader.running.read_ahead import ReadAhead
 from loader.running.shared_epoch import SharedEpoch
 from loader.running.stages import Stages
 from loader.running.state import Settings
@@ -85,10 +88,13 @@ class Samples(Dataset[dict[str, Any]]):
         torch.get_num_threads()  # A new thread takes on the worker's limit at its first call to this.
         numbers = [n + len(self) if -len(self) <= n < 0 else n for n in numbers]
         record, samples = self._stages.plan(epoch, self._stages.checked(epoch, numbers)), []
-        for position in range(len(record)):
-            loaded = self._executor.load_now(record[position : position + 1], finish=False)
-            self._executor.count(loaded, samples=1)
-            samples.append(sample_at(loaded.batch or {}, 0))
+        with closing(ReadAhead()) as reads:
+            if are_any_in_buckets():
+                reads.add(record, self._stages.further_files(record))
+            for position in range(len(record)):
+                loaded = self._executor.load_now(record[position : position + 1], finish=False)
+                self._executor.count(loaded, samples=1)
+                samples.append(sample_at(loaded.batch or {}, 0))
         return samples
 
     def set_epoch(self, epoch: int) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from indexer.addresses import under
 from indexer.building.flatten import record_table
 from indexer.checking.added_rows import added_earlier, replace_added_rows
 from indexer.checking.dataset_check import DatasetCheck, Findings
@@ -67,7 +68,8 @@ def _as_inputs(problems: pl.DataFrame, root: Path) -> Iterator[Input]:
     bad = problems.filter(~pl.col("kind").is_in([EXIF_ORIENTATION, "unsafe_path"]))
     for sequence, path in bad.select("sequence", "path").unique(maintain_order=True).iter_rows():
         if ".." not in path.split("/"):
-            status = Files(Path("/") if path.startswith("/") else root).status(path.lstrip("/"))
+            place = under(root, path)
+            status = Files(place.parent).status(place.name)
             size, modified_ns = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
             yield Input(sequence, path, "file", size, modified_ns, None)
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from pycocotools import mask as coco
 
+from indexer.addresses import ABSOLUTE, bucket_and_key, is_address, place_named
 from indexer.exports.coco_rows import Batch
 from indexer.index import Index
 from indexer.media.frame_store import FrameStore
@@ -28,7 +29,7 @@ class Records:
     def __init__(self, index: Index, datasets: list[str]) -> None:
         self._index = index
         self._store = cache(lambda name: FrameStore(index, [name]))  # Only mask files need a root or a pack.
-        self.image_root = Path(os.path.commonpath([_image_root(index, name) for name in datasets] or ["/"]))
+        self.image_root = _shared_folder([each for name in datasets for each in _image_folders(index, name)])
         category = pl.col("category").fill_null(_NO_CATEGORY)
         names = index.tracks.filter(pl.col("dataset").is_in(datasets)).select(category.unique().sort()).collect()
         self.categories = {name: id for id, name in enumerate(names["category"], 1)}
@@ -50,7 +51,7 @@ class Records:
         rows = _joined(_joined(batch.frames, _video_ids(batch)), batch.sequences.select("sequence", "split"))
         path, in_video = pl.col("path"), pl.col("video_id").is_not_null()
         own_root, shared_root = (_prefix(root) for root in (self._index.roots[batch.dataset], self.image_root))
-        absolute = pl.when(path.str.starts_with("/")).then(path).otherwise(pl.lit(own_root) + path)
+        absolute = pl.when(path.str.contains(ABSOLUTE)).then(path).otherwise(pl.lit(own_root) + path)
         return rows.select(
             "id",
             "width",
@@ -112,16 +113,21 @@ def _annotation_columns() -> dict[str, pl.Expr]:
     }
 
 
-def _image_root(index: Index, dataset: str) -> str:
-    """Return the deepest folder that the dataset's paths start from. Some readers store absolute paths."""
+def _image_folders(index: Index, dataset: str) -> list[str]:
+    """Return folders whose common start is that of the dataset's paths. Some readers store absolute paths."""
     path, root = pl.col("path"), str(index.roots[dataset])
-    is_absolute = path.str.starts_with("/")
+    is_absolute = path.str.contains(ABSOLUTE)
     ends = {"first": path.filter(is_absolute).min(), "last": path.filter(is_absolute).max()}
     first, last, no_relative = index.table("frames", dataset).select(**ends, all=is_absolute.all()).collect().row(0)
     if first is None:
-        return root
-    shared = os.path.commonpath([first, last]) if first != last else str(Path(first).parent)
-    return shared if no_relative else os.path.commonpath([shared, root])
+        return [root]
+    return [first.rpartition("/")[0] or "/", last.rpartition("/")[0] or "/"] + [root] * (not no_relative)
+
+
+def _shared_folder(folders: list[str]) -> Path:
+    """Return the deepest folder that holds them all. If no one bucket does, it is /, so that addresses stay whole."""
+    buckets = {bucket_and_key(each)[0] if is_address(each) else None for each in folders}
+    return place_named(os.path.commonpath(folders)) if len(buckets) == 1 else Path("/")
 
 
 def _prefix(folder: Path) -> str:

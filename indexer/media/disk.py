@@ -1,4 +1,4 @@
-"""Reading bytes, from a plain file or straight from a zip, without ever hanging on one."""
+"""Reading bytes, from a plain file, a zip or a bucket, without ever hanging on one."""
 
 import errno
 import os
@@ -13,7 +13,9 @@ from itertools import chain
 from typing import Any
 
 from indexer import limits
+from indexer.addresses import is_address
 from indexer.errors import FramedexError, UnreadableFile
+from indexer.media import bucket, zips
 from indexer.media.effort import effort
 
 _RETRY_DELAYS_S = (0.05, 0.25, 1.0)
@@ -28,6 +30,10 @@ _DESCRIPTOR_START = struct.Struct("<II")  # The packed length has its low bytes 
 
 def read_file(path: str, *, limit: int, span: tuple[int, int] | None = None) -> bytes:
     """Read the whole file, or its `span` of (offset, length). More than `limit` bytes is an error."""
+    if is_address(path):
+        return bucket.read(path, limit=limit, span=span)
+    if inside := zips.find_member(path):
+        return inside[0].read(inside[1], limit, span)
     return retrying(_read_once, path, limit, span)
 
 
@@ -114,7 +120,8 @@ def _unzip(record: bytes, member: str, head: int | None) -> bytes:
     magic, flags, method, checksum, packed_length, name_length, extra_length = _ZIP_HEADER.unpack_from(record)
     name_end = _ZIP_HEADER.size + name_length
     name = record[_ZIP_HEADER.size : name_end]
-    if magic != b"PK\x03\x04" or member not in (name.decode(errors="replace"), name.decode("cp437")):
+    names = (zips.plain_name(each) for each in (name.decode(errors="replace"), name.decode("cp437")))
+    if magic != b"PK\x03\x04" or zips.plain_name(member) not in names:
         raise ValueError("the zip has changed since it was indexed")
     data = record[name_end + extra_length :]
     if flags & _ZIP_SIZES_FOLLOW_DATA:

@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from indexer.addresses import require_local
 from indexer.errors import FramedexError
 from indexer.index import Index, reopened
 from indexer.mining.forest import DIMENSION, METRIC, grow_forest
@@ -49,7 +50,7 @@ class Embedded(NamedTuple):
 
 def work_folder(index: Index) -> Path:
     """Return the folder of an unfinished mining."""
-    return index.path / "generations" / "mining"
+    return require_local(index.path) / "generations" / "mining"
 
 
 def write_mining(

@@ -14,13 +14,16 @@ import numpy as np
 
 from indexer import limits
 from indexer.errors import UnreadableFile
+from indexer.media import bucket
 from indexer.media.disk import open_file, read_span, retrying
 from indexer.packing.entries import file_in
 from indexer.store.checksums import CheckedFile, is_expected
 from indexer.store.layout import index_of
 from indexer.store.mapped import MappedArray
+from indexer.store.uploads import shards_in_bucket
 
 _HALVES = struct.Struct("<QQ")
+_IN_BUCKET = -2
 
 
 class Entry(NamedTuple):
@@ -64,6 +67,7 @@ class Pack:
         if self._lookup.dtype != "<u8" or self._lookup.shape[:-1] != (6,):
             raise self._array.file.error("is damaged, since it has another shape or type than it should")
         self._keys = self._lookup[0]
+        self.addresses = {_IN_BUCKET - shard: address for shard, address in self._shards.addresses.items()}
         self._row_starts = np.arange(len(self._lookup)) * len(self._keys)
 
     @classmethod
@@ -89,7 +93,8 @@ class Pack:
     def spans(self, paths: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Return which paths are in the pack, and their `Entry` as int64 (found, 4) with a descriptor for its shard.
 
-        That is -1 for a shard that does not open. `read` says why.
+        That is -1 for a shard that does not open, and `read` says why. For a shard in a bucket it is a lower number,
+        which `addresses` knows.
         """
         keys = np.frombuffer(b"".join(map(path_hash, paths)), "<u8").reshape(-1, 2)
         self._verify(columns := self._keys.searchsorted(keys[:, 0]))
@@ -118,10 +123,16 @@ class Pack:
 
 
 class Shards:
-    """Reads entries from the shards in a folder, each of which is opened once."""
+    """Reads entries from the shards in a folder, each of which is opened once.
+
+    Attributes:
+        addresses: Where each shard is, by its number, if the folder is the local copy of one in a bucket.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._descriptors = folder, dict[int, int]()
+        elsewhere = shards_in_bucket(folder.parents[1]).items()
+        self.addresses = {int(path.stem): address for path, (address, _) in elsewhere if path.parent == folder}
 
     def read(self, entry: Entry, path: str, stored: bytes | None = None) -> bytes:
         """Do the same as `Pack.read`."""
@@ -138,10 +149,14 @@ class Shards:
                 return data
             fault = "garbled"
         command = shlex.join(["framedex", "pack", str(index_of(self._folder.parents[1]))])
-        reason = f"its copy of {path} is {fault}; run `{command}` to copy the original again"
-        raise UnreadableFile(shard, "damaged_file", reason)
+        remedy = f"run `{command}` to copy the original again"
+        if self.addresses:
+            remedy = "delete this object if it is there, and run `framedex copy` to upload it again"
+        raise UnreadableFile(shard, "damaged_file", f"its copy of {path} is {fault}; {remedy}")
 
     def descriptor(self, shard: int) -> int:
+        if shard in self.addresses:
+            return _IN_BUCKET - shard
         descriptor = self._descriptors.get(shard)
         if descriptor is None:
             descriptor = self._descriptors[shard] = open_file(self._path(shard))
@@ -149,6 +164,8 @@ class Shards:
         return descriptor
 
     def _read_once(self, entry: Entry) -> bytes:
+        if address := self.addresses.get(entry.shard):
+            return bucket.read(address, limit=entry.length, span=(entry.offset, entry.length))
         try:
             return read_span(self.descriptor(entry.shard), entry.offset, entry.length)
         except OSError:
@@ -156,4 +173,4 @@ class Shards:
             raise
 
     def _path(self, shard: int) -> str:
-        return f"{self._folder}/{shard_name(shard)}"
+        return self.addresses.get(shard) or f"{self._folder}/{shard_name(shard)}"

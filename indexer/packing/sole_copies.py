@@ -11,7 +11,9 @@ from tempfile import NamedTemporaryFile
 
 import polars as pl
 
-from indexer.media.disk import archive_of
+from indexer.addresses import is_address, under
+from indexer.media import bucket, zips
+from indexer.media.video_names import file_of, is_video, video_and_number
 from indexer.packing.reading import Pack
 
 _PARTS = pl.col("path").str.extract_groups(r"(?s)^(?<folder>.*/)?(?<name>[^/]*)$").struct.unnest()
@@ -22,8 +24,10 @@ def without_originals(root: Path, entries: pl.DataFrame) -> pl.DataFrame:
     gone = [
         folder + name
         for folder, names in _by_folder(entries)
-        if ".zip/" not in folder.lower() or not os.path.isfile(archive_of(f"{root / folder}/"))  # noqa: PTH113
-        for name in set(names).difference(_files_in(root / folder))
+        if not zips.zip_around(f"{root / folder}/")
+        for there in [set(_files_in(under(root, folder)))]
+        for name in set(names)
+        if file_of(name) not in there
     ]
     return entries.filter(pl.col("path").is_in(pl.Series(gone, dtype=pl.String).implode()))
 
@@ -34,6 +38,8 @@ def _by_folder(entries: pl.DataFrame) -> Iterator[tuple[str, list[str]]]:
 
 
 def _files_in(folder: Path) -> list[str]:
+    if is_address(folder):
+        return [name for name, is_folder in bucket.listing(str(folder)).items() if not is_folder]
     try:
         with os.scandir(folder) as found:
             return [entry.name for entry in found if entry.is_file()]
@@ -60,7 +66,7 @@ class SoleCopies:
     def of(cls, generation: Path, dataset: str, root: Path, entries: pl.DataFrame) -> "SoleCopies":
         folders = defaultdict(list)
         for folder, names in _by_folder(entries):
-            folders[_normal(str(root / folder))].append((folder, "/".join(names)))
+            folders[_normal(str(under(root, folder)))].append((folder, "/".join(names)))
         return cls(generation, dataset, dict(folders))
 
     @contextmanager
@@ -81,7 +87,7 @@ class SoleCopies:
     def listing(self, folder: str) -> dict[str, bool]:
         """Return each name in a folder, and whether it is a folder."""
         key = _normal(folder)
-        files = (name for _, names in self._folders.get(key, ()) for name in names.split("/"))
+        files = (file_of(name) for _, names in self._folders.get(key, ()) for name in names.split("/"))
         return dict.fromkeys(files, False) | self._inner.get(key, {})
 
     def members(self, archive: str) -> list[str]:
@@ -94,7 +100,16 @@ class SoleCopies:
 
     def has(self, path: str) -> bool:
         folder, name = os.path.split(_normal(path))
-        return name in self._inner.get(folder, ()) or self._packed_path(path) is not None
+        if name in self._inner.get(folder, ()) or self._packed_path(path) is not None:
+            return True
+        return is_video(path) and bool(self.frame_numbers(path))
+
+    def frame_numbers(self, video: str) -> list[int]:
+        """Return the numbers of a video file's frames that are here."""
+        folder, name = os.path.split(_normal(video))
+        names = (each for _, names in self._folders.get(folder, ()) for each in names.split("/"))
+        frames = (video_and_number(each) for each in names if each.startswith(name))
+        return sorted(frame[1] for frame in frames if frame and frame[0] == name)
 
     def read(self, path: str) -> bytes | None:
         if (packed := self._packed_path(path)) is None:

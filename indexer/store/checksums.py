@@ -19,7 +19,7 @@ from deflate import crc32
 
 from indexer.errors import FramedexError
 from indexer.schema import MINED_TABLES
-from indexer.store.layout import CHECKSUMS, MANIFEST, SPARE_MANIFEST, index_of, own_files
+from indexer.store.layout import CHECKSUMS, MANIFEST, ORIGIN, SPARE_MANIFEST, index_of, own_files
 
 BLOCK_BYTES = 2**16
 
@@ -38,7 +38,10 @@ class DamagedIndex(FramedexError):
 def damaged(generation: Path, path: Path, fault: str, command: str | None = None) -> DamagedIndex:
     """Return the error for a file that `fault` describes, as in "is missing"."""
     command = command or shlex.join(["framedex", mender_of(generation, path), str(index_of(generation))])
-    error = DamagedIndex(f"{path}: this file of the index {fault}. Run `{command}` to mend it.")
+    remedy = f"Run `{command}` to mend it."
+    if (generation / ORIGIN).exists():
+        remedy = "Delete it, and it is downloaded again. If that does not help, upload the index to a new address."
+    error = DamagedIndex(f"{path}: this file of the index {fault}. {remedy}")
     error.path, error.fault = path, fault
     return error
 

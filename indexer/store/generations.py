@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from indexer.addresses import require_local
 from indexer.errors import FramedexError
 from indexer.schema import MINED_TABLES, TABLES
 from indexer.store.checksums import discard, expected_files, fault_of, mender_of, unsealed_files, verified
@@ -139,7 +140,7 @@ def _is_ours(index: Path) -> bool:
 
 @contextmanager
 def write_lock(index: Path) -> Iterator[None]:
-    if index.exists() and not _is_ours(index):
+    if require_local(index).exists() and not _is_ours(index):
         raise FramedexError(f"{index}: this exists and is not an index. Give a new or empty folder as INDEX.")
     (index / GENERATIONS).mkdir(parents=True, exist_ok=True)
     with exclusive(index / LOCK, f"{index}: another build is writing this index."):

@@ -5,20 +5,19 @@ import os
 import re
 from pathlib import Path
 
+from indexer.addresses import place_named, require_local
 from indexer.errors import FramedexError
 from indexer.schema import RESERVED_NAMES
 from indexer.store.writer import table_path
 
 CURRENT, GENERATIONS, LOCK, CHECKSUMS = "current", "generations", ".lock", "checksums"
 MANIFEST, SPARE_MANIFEST = "manifest.json", "manifest.spare"
+ORIGIN = ".origin.json"  # Only the local copy of an index in a bucket has this.
 
 
 def index_folder(path: str | Path) -> Path:
-    """Return the absolute path of the index that a user names. Arrow would take a relative `run:1` for a URL."""
-    folder = Path(path).expanduser()
-    if re.match(r"[A-Za-z][\w+.-]+:/", str(folder)) and not Path(folder.parts[0]).exists():
-        raise FramedexError(f"{path}: an index must be a local folder, not a URL. Give a path on a mounted disk.")
-    return folder.absolute()
+    """Return the absolute path of an index to write. Arrow would take a relative `run:1` for a URL."""
+    return require_local(place_named(path))
 
 
 def is_index(folder: str) -> bool:

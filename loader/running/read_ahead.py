@@ -1,8 +1,12 @@
-"""Telling the native readers which files the planned samples need. `native/read_ahead.hpp` does the reading."""
+"""Telling the readers which files the planned samples need.
+
+`native/read_ahead.hpp` reads those on a disk, and `indexer/media/fetching.py` those in a bucket.
+"""
 
 import numpy as np
 
 from _framedex import Readers
+from indexer.media.fetching import Fetchers
 from loader.record import Record
 
 # At 10 ms a request, these threads make 12,800 requests a second. They start only as they are needed.
@@ -12,10 +16,10 @@ _MARGIN = 5  # Resampling and colour reach this many decoded pixels beyond a win
 
 
 class ReadAhead:
-    """Reads planned files in their order while the disk is slow, on threads that never take the GIL."""
+    """Reads planned files in their order: always from a bucket, and from a disk while that is slow."""
 
     def __init__(self) -> None:
-        self._readers = Readers(MOST_THREADS, MOST_BYTES)
+        self._readers, self._fetchers = Readers(MOST_THREADS, MOST_BYTES), Fetchers(MOST_THREADS, MOST_BYTES)
 
     def add(self, planned: Record, further: list[tuple[int, int, str]]) -> None:
         """Queue the frames of samples that no worker has yet, and `further` files by their sample, row and path."""
@@ -26,10 +30,12 @@ class ReadAhead:
             files, samples = np.concatenate([files, others]), np.concatenate([samples, owners])
             rows = np.concatenate([rows, np.zeros((len(others), 2))])
         order = samples.argsort(kind="stable")
-        self._readers.add(files[order].tolist(), rows[order])
+        self._readers.add(queued := files[order].tolist(), rows[order])
+        self._fetchers.add(queued)
 
     def close(self) -> None:
         self._readers.close()
+        self._fetchers.close()
 
 
 def _entered(planned: Record, further: list[tuple[int, int, str]]) -> tuple[np.ndarray, np.ndarray]:
