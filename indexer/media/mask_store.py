@@ -1,7 +1,7 @@
 """Reading a box's mask, whether that lies in a PNG file or in the index."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -39,26 +39,41 @@ class MaskStore:
         """Return whether any box of the dataset has a mask."""
         return self._has_masks[dataset]
 
+    def files(self, frame_rows: np.ndarray, slots: np.ndarray | None = None) -> list[str | None]:
+        """Return the file that each frame's masks are read from, or None where they lie in the index."""
+        return self._frames.table.take("mask_path", frame_rows).to_pylist()
+
     def mask(
         self, frame_row: int, slot: int, track_id: int, size: tuple[int, int], read: Read | None = None
     ) -> np.ndarray | None:
-        """Return a box's mask as uint8 (height, width) of 0 and 1, or None if it has none.
+        """Return one box's mask, as `masks` gives it."""
+        return next(self.masks(frame_row, [slot], [track_id], size, read))
 
-        `size` is the frame's width and height. `read` takes the place of `FrameStore.file`.
+    def masks(
+        self,
+        frame_row: int,
+        slots: Sequence[int],
+        track_ids: Sequence[int],
+        size: tuple[int, int],
+        read: Read | None = None,
+    ) -> Iterator[np.ndarray | None]:
+        """Yield the masks of one frame's boxes, each as uint8 (height, width) of 0 and 1, or None if it has none.
+
+        The frame's mask file is decoded once. `size` is the frame's width and height. `read` takes the place of
+        `FrameStore.file`.
         """
         image_path, mask_path = self._frames.table.values(frame_row, "path", "mask_path")
-        path = self._frames.absolute(frame_row, mask_path or image_path)
-        dataset = bisect_right(self._slot_starts, slot) - 1
-        mask: np.ndarray | None
-        if mask_path:
-            ids = self._decoders[dataset](*(read or self._frames.file)(frame_row, mask_path))
-            mask = object_pixels(ids, track_id).view(np.uint8)
-        else:
-            mask = self._from_index(dataset, slot)
-        if mask is not None and mask.shape[::-1] != tuple(size):
-            reason = f"the mask is {mask.shape[1]} x {mask.shape[0]} and its frame {size[0]} x {size[1]}"
-            raise UnreadableFile(path, "size_mismatch", f"{reason}; bring them to one size")
-        return mask
+        ids = None
+        for slot, track_id in zip(slots, track_ids, strict=True):
+            dataset = bisect_right(self._slot_starts, slot) - 1
+            if mask_path and ids is None:
+                ids = self._decoders[dataset](*(read or self._frames.file)(frame_row, mask_path))
+            mask = self._from_index(dataset, slot) if ids is None else object_pixels(ids, track_id).view(np.uint8)
+            if mask is not None and mask.shape[::-1] != tuple(size):
+                path = self._frames.absolute(frame_row, mask_path or image_path)
+                reason = f"the mask is {mask.shape[1]} x {mask.shape[0]} and its frame {size[0]} x {size[1]}"
+                raise UnreadableFile(path, "size_mismatch", f"{reason}; bring them to one size")
+            yield mask
 
     def _from_index(self, dataset: int, slot: int) -> np.ndarray | None:
         table, own_slot = self._encoded[dataset], slot - self._slot_starts[dataset]

@@ -1,17 +1,20 @@
-"""DAVIS 2016 and 2017: `JPEGImages/<resolution>/<sequence>/`, with masks in `Annotations/`."""
+"""DAVIS 2016 and 2017: `JPEGImages/<resolution>/<sequence>/`, with masks in `Annotations/`.
+
+Users' own data often has this layout without the resolution.
+"""
 
 from collections.abc import Iterator
 from functools import partial
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.facts import Facts
-from indexer.files import Files, natural_order
+from indexer.files import Files, join, natural_order
 from indexer.jobs import Job
-from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import match_names, report_absent
-from indexer.parsing.masks import NumberedMasks
+from indexer.parsing.mask_tracks import MaskedVideo, has_videos
 from indexer.parsing.split_names import HELD_OUT, split_named, strictest
 from indexer.parsing.text import read_names
+from indexer.readers import youtube_vos
 from indexer.readers.footage_names import by_published_name
 from indexer.records import Sequence
 
@@ -19,11 +22,13 @@ FACTS = Facts(has_split_lists=True, unlisted_are_val=True, footage_name=by_publi
 
 _RESOLUTIONS = ("480p", "Full-Resolution", "1080p")
 _SUPERVISED, _UNSUPERVISED = "Annotations", "Annotations_unsupervised"
+_TREES = ("JPEGImages", _SUPERVISED, _UNSUPERVISED)
 
 
 def detect(files: Files) -> bool:
-    trees = ("JPEGImages", _SUPERVISED, _UNSUPERVISED)
-    return any(files.has(f"{tree}/{resolution}") for tree in trees for resolution in _RESOLUTIONS)
+    if _lacks_resolution(files):
+        return has_videos(files, _SUPERVISED) and (files.has("ImageSets") or not youtube_vos.detect(files))
+    return any(files.has(f"{tree}/{resolution}") for tree in _TREES for resolution in _RESOLUTIONS)
 
 
 def scan(files: Files, resolution: str | None = None, unsupervised: bool | None = None) -> Iterator[Job]:
@@ -31,14 +36,14 @@ def scan(files: Files, resolution: str | None = None, unsupervised: bool | None 
     resolution = _resolution(files, annotations, resolution)
     if resolution is None:
         return
-    images, masks = f"JPEGImages/{resolution}", f"{annotations}/{resolution}"
+    images, masks = join("JPEGImages", resolution), join(annotations, resolution)
     names = natural_order({*files.folders(images), *files.folders(masks)})
     members = _lists(files, set(names))
     for name in names:
         lists = tuple(own for own in members if name in members[own])
-        split = strictest(split_named(own.partition("/")[2]) for own in lists)
+        split = strictest(split_named(own.rpartition("/")[2]) for own in lists)
         read = partial(_read, name=name, images=f"{images}/{name}", masks=f"{masks}/{name}", split=split)
-        yield Job(name, read, split, lists)
+        yield Job(name, partial(read, counts_from_zero=bool(resolution)), split, lists)
 
 
 def _annotations(files: Files, unsupervised: bool | None) -> str:
@@ -51,7 +56,16 @@ def _annotations(files: Files, unsupervised: bool | None) -> str:
     return _UNSUPERVISED if unsupervised else _SUPERVISED
 
 
+def _lacks_resolution(files: Files) -> bool:
+    """Return whether the sequences lie straight in the trees. Names cannot tell, since a video may be called `480p`."""
+    usual = (join(tree, resolution) for tree in _TREES for resolution in _RESOLUTIONS)
+    return not any(has_videos(files, folder) for folder in usual) and any(has_videos(files, tree) for tree in _TREES)
+
+
 def _resolution(files: Files, annotations: str, wanted: str | None) -> str | None:
+    """Return the resolution's folder, "" if the layout has none, or None if there is nothing to read."""
+    if wanted is None and _lacks_resolution(files):
+        return ""
     on_disk = files.folders("JPEGImages") or files.folders(annotations)
     if wanted is None:
         return next((resolution for resolution in _RESOLUTIONS if resolution in on_disk), None)
@@ -63,10 +77,10 @@ def _resolution(files: Files, annotations: str, wanted: str | None) -> str | Non
 def _lists(files: Files, on_disk: set[str]) -> dict[str, set[str]]:
     """Return each list's sequences, under names such as `2017/train`."""
     members: dict[str, set[str]] = {}
-    for folder in files.folders("ImageSets"):
+    for folder in ("", *files.folders("ImageSets")):
         year = "2016" if folder in _RESOLUTIONS else folder  # The first release filed its lists by resolution.
-        for name in files.names(f"ImageSets/{folder}", ".txt"):
-            path = f"ImageSets/{folder}/{name}"
+        for name in files.names(join("ImageSets", folder), ".txt"):
+            path = join("ImageSets", folder, name)
             try:
                 listed = set(map(_listed_sequence, read_names(files, path)))
             except UnreadableFile as error:
@@ -74,7 +88,7 @@ def _lists(files: Files, on_disk: set[str]) -> dict[str, set[str]]:
                     raise
                 files.report_unreadable(error)
                 continue
-            known = members.setdefault(f"{year}/{name[: -len('.txt')]}", set())
+            known = members.setdefault(join(year, name[: -len(".txt")]), set())
             matched, absent = match_names(sorted(listed - known), on_disk, path)
             report_absent(files, path, absent, on_disk)
             known |= matched | listed
@@ -86,9 +100,9 @@ def _listed_sequence(line: str) -> str:
     return line.split("/")[-2] if "/" in line else line
 
 
-def _read(files: Files, name: str, images: str, masks: str, split: str | None) -> Sequence:
-    pictures, labels = NumberedImages(files, images, "%05d.jpg"), NumberedMasks(files, masks)
-    frames = pictures.frames(range(max(pictures.numbers + labels.numbers, default=-1) + 1))
+def _read(files: Files, name: str, images: str, masks: str, split: str | None, counts_from_zero: bool) -> Sequence:
+    video = MaskedVideo(files, images, masks)
+    frames = video.frames(counts_from_zero)
     if split in ("train", "val"):
-        labels.report_gaps(frames)
-    return Sequence(name, frames, labels.tracks(frames, {}))
+        video.report_gaps(frames)
+    return Sequence(name, frames, video.tracks(frames, {}))
