@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from indexer import FramedexError, Source
-from indexer.readers import Located, locate
+from indexer.readers import Located
+from indexer.readers.locating import locate
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number"}

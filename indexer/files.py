@@ -2,15 +2,18 @@
 
 import os
 import re
+import stat
 import zlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING
 
 from indexer import limits
 from indexer.errors import Problem, Severity, UnreadableFile
+from indexer.media import zips
 from indexer.media.disk import LASTING_ERRORS, read_file
 from indexer.store.layout import is_index
 
@@ -25,7 +28,7 @@ _BLOCK_BYTES = 2**24
 
 @dataclass(slots=True)
 class Input:
-    """A file, folder or zip as the build saw it, so that a later change shows. `size` is -1 if missing.
+    """A file or folder as the build saw it, so that a later change shows. `size` is -1 if missing.
 
     In a folder, the reader `sought` some suffixes, or "/" for folders, and `found` those names.
     """
@@ -43,7 +46,8 @@ class Input:
 class Files:
     """Lists and reads a dataset's files for a reader. It records each one, so that a later change is noticed.
 
-    Paths are POSIX strings relative to `root`, with "" for the root itself.
+    Paths are POSIX strings relative to `root`, with "" for the root itself. A zip is listed as a file, but a path may
+    lead through it as through a folder, like `export.zip/annotations.xml`, and so may the root.
 
     The files in `packed` are gone from the disk, but are listed and read like any other.
     """
@@ -55,6 +59,11 @@ class Files:
         self.inputs: list[Input] = []
         self._listings: dict[str, tuple[dict[str, bool], Input]] = {}
 
+    @property
+    def root_name(self) -> str:
+        """The name of the root, without the suffix of a zip."""
+        return self.root.stem if self.root.suffix.lower() == ".zip" else self.root.name
+
     def whole_file_system(self) -> "Files":
         """Return a `Files` rooted at /, for paths that the user gave. It shares this one's inputs and problems."""
         outside = Files(Path("/"), self.sequence, self.packed)
@@ -65,10 +74,10 @@ class Files:
         """Return each entry's name, in order, and whether it is a folder. A missing folder is empty."""
         if folder not in self._listings:
             status = self.status(folder)
-            entries = self._scan(folder)
+            entries, layout = self._scan_zip(folder) or (self._scan(folder), "")
             if self.packed and (packed := self.packed.listing(self.absolute(folder))):
                 entries = dict(sorted((packed | entries).items()))
-            self.note(folder, "folder", status, "/".join(entries).encode(errors="surrogateescape"))
+            self.note(folder, "folder", status, (layout + "/".join(entries)).encode(errors="surrogateescape"))
             self._listings[folder] = entries, self.inputs[-1]
         return self._listings[folder][0]
 
@@ -92,16 +101,21 @@ class Files:
     def identity(self, folder: str) -> Hashable:
         """Return a value that is equal for all paths to one folder, so that a walk can tell when a link leads back."""
         status = self.status(folder)
-        return (status.st_dev, status.st_ino) if status else folder
+        if isinstance(status, os.stat_result) and stat.S_ISDIR(status.st_mode):
+            return status.st_dev, status.st_ino
+        return folder
 
-    def sample(self, folder: str) -> list[str]:
-        """Return a few of a folder's entries, in no order, however large it is. Use it in `detect`."""
+    def sample(self, folder: str, count: int = _ENTRIES_SAMPLED) -> list[str]:
+        """Return up to `count` of a folder's entries, in no order, however large it is. Use it in `detect`."""
         try:
-            with os.scandir(self.absolute(folder)) as found:
-                names = list(islice((entry.name for entry in found if not is_clutter(entry.name)), _ENTRIES_SAMPLED))
-        except OSError:
+            if inside := zips.find_member(f"{self.absolute(folder)}/"):
+                names = _first_few(inside[0].folders.get(inside[1], ()), count)
+            else:
+                with os.scandir(self.absolute(folder)) as found:
+                    names = _first_few((entry.name for entry in found), count)
+        except (OSError, UnreadableFile):
             names = []
-        return names or list(self.packed.listing(self.absolute(folder)) if self.packed else ())[:_ENTRIES_SAMPLED]
+        return names or _first_few(self.packed.listing(self.absolute(folder)) if self.packed else (), count)
 
     def has(self, path: str) -> bool:
         """Return whether a file or folder exists."""
@@ -126,15 +140,18 @@ class Files:
         """Read up to `length` bytes from the file's start, without recording it. Use it in `detect`."""
         return self._read(path, length, (0, length))
 
-    def stream(self, path: str) -> BinaryIO:
+    def stream(self, path: str) -> IO[bytes]:
         """Open a file that is too large to hold in memory."""
         status = self.status(path)
         self.note(path, "file", status, None)
-        checksum = 0
-        for offset in range(0, status.st_size + 1 if status else 1, _BLOCK_BYTES):
-            checksum = zlib.crc32(self._read(path, _BLOCK_BYTES, (offset, _BLOCK_BYTES)), checksum)
-        self.inputs[-1] = replace(self.inputs[-1], checksum=checksum)
-        return Path(self.absolute(path)).open("rb")
+        with _named(path):
+            inside, checksum = zips.find_member(self.absolute(path)), 0
+            offsets = range(0, status.st_size + 1 if status else 1, _BLOCK_BYTES)
+            blocks = (self._read(path, _BLOCK_BYTES, (offset, _BLOCK_BYTES)) for offset in offsets)
+            for block in inside[0].blocks(inside[1], _BLOCK_BYTES) if inside else blocks:
+                checksum = zlib.crc32(block, checksum)
+            self.inputs[-1] = replace(self.inputs[-1], checksum=checksum)
+            return inside[0].open(inside[1]) if inside else Path(self.absolute(path)).open("rb")
 
     def report(
         self, kind: str, message: str, path: str | None, line: int | None = None, severity: Severity = "error"
@@ -152,16 +169,16 @@ class Files:
             raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
         return f"{self._root}/{path}"
 
-    def status(self, path: str) -> os.stat_result | None:
+    def status(self, path: str) -> zips.Status | None:
         """Return the file's `os.stat`, or None if it is missing or out of reach. This is not recorded."""
         try:
-            return os.stat(self.absolute(path))  # noqa: PTH116 - It is quicker.
+            return zips.status(self.absolute(path))
         except OSError as error:
             if error.errno in LASTING_ERRORS:  # Reading or listing the path will name the cause.
                 return None
             raise
 
-    def note(self, path: str, kind: str, status: os.stat_result | None, content: bytes | None) -> None:
+    def note(self, path: str, kind: str, status: zips.Status | None, content: bytes | None) -> None:
         """Record an input. `status` is from before it was read, so that a change meanwhile shows too."""
         size, modified_ns = (status.st_size, status.st_mtime_ns) if status else (-1, 0)
         checksum = None if content is None else zlib.crc32(content)
@@ -170,11 +187,33 @@ class Files:
 
     def _read(self, path: str, limit: int, span: tuple[int, int] | None = None) -> bytes:
         try:
+            if inside := zips.find_member(self.absolute(path)):
+                return inside[0].read(inside[1], limit, span)
             return read_file(self.absolute(path), limit=limit, span=span)
         except UnreadableFile as error:
             if self.packed and not span and (data := self.packed.read(self.absolute(path))) is not None:
                 return data
             raise UnreadableFile(path, error.kind, error.reason) from None
+
+    def _scan_zip(self, folder: str) -> tuple[dict[str, bool], str] | None:
+        """Return the entries of a folder in a zip, and a text that changes if members move, as their spans then do."""
+        path = f"{self.absolute(folder)}/"
+        try:
+            if (inside := zips.find_member(path)) is None:
+                return None
+        except UnreadableFile as error:
+            self.report(error.kind, error.reason, folder or None)
+            return {}, ""
+        archive, member = inside
+        if member.lower().endswith(".zip") and member in archive.spans:
+            self.report("unreadable_file", "a zip inside a zip cannot be read; unpack the outer one", folder)
+        for fault in archive.faults:
+            parent, _, name = fault.path.rpartition("/")
+            is_here = parent == member if parent in archive.folders else not (member and folder)
+            if is_here and not is_clutter(name):
+                self.report(fault.kind, f"the member {fault.path}: {fault.reason}", folder or None)
+        entries = archive.folders.get(member, {})
+        return {name: entries[name] for name in sorted(entries) if not is_clutter(name)}, f"{archive.checksum}/"
 
     def _scan(self, folder: str) -> dict[str, bool]:
         try:
@@ -201,6 +240,19 @@ class Files:
             if shown != name:
                 del entries[name]
                 self.report("bad_name", "the name is not UTF-8; rename it", join(folder, shown))
+
+
+@contextmanager
+def _named(path: str) -> Iterator[None]:
+    """Make an `UnreadableFile` name this path, in place of an absolute one."""
+    try:
+        yield
+    except UnreadableFile as error:
+        raise UnreadableFile(path, error.kind, error.reason) from None
+
+
+def _first_few(names: Iterable[str], count: int) -> list[str]:
+    return list(islice((name for name in names if not is_clutter(name)), count))
 
 
 def is_clutter(name: str) -> bool:

@@ -21,6 +21,18 @@ class Job:
     split: str | None = None
     lists: tuple[str, ...] = ()
 
+    def columns(self, files: Files) -> Sequences:
+        """Read the job, and return its sequences as columns."""
+        found = self.read(files)
+        return found if isinstance(found, Sequences) else Sequences.of(found if isinstance(found, list) else [found])
+
+    def tried(self, files: Files) -> Sequences:
+        """Read the job ahead of a build. A fault gives no sequences, and is left for the build to report."""
+        try:
+            return self.columns(files)
+        except Exception:
+            return Sequences.of([])
+
 
 @dataclass(frozen=True)
 class Part:

@@ -1,6 +1,9 @@
 """`framedex build`."""
 
+import logging
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +13,7 @@ from framedex.arguments import IndexPath, RayAddress, Workers
 from framedex.terminal import counted, show, tell
 
 if TYPE_CHECKING:
-    from indexer.summary import DatasetCounts, ProblemKind
+    from indexer.summary import ProblemKind
 
 
 def build(
@@ -46,29 +49,27 @@ def build(
     from framedex.sources import sources_from
     from indexer import summary
     from indexer.building.attaching import is_attachment, receiver
-    from indexer.readers import locate
+    from indexer.building.telling import REPORT
+    from indexer.readers.locating import locate
 
     named = sources_from(sources or (), lists or (), options or ())
     if not named and (lists or options):
         raise typer.BadParameter("--list and --option need a SOURCE")
-    index = indexer.build(
-        path,
-        named or None,
-        splits=splits or (),
-        force=force,
-        remove=remove or (),
-        prune=prune,
-        workers=workers,
-        ray=ray,
-        progress=True,
-    )
+    with _shown(REPORT):
+        index = indexer.build(
+            path,
+            named or None,
+            splits=splits or (),
+            force=force,
+            remove=remove or (),
+            prune=prune,
+            workers=workers,
+            ray=ray,
+            progress=True,
+        )
     located = map(locate, named)
     built = [receiver(each, index.manifest) if is_attachment(each.format) else each.name for each in located]
     built = list(dict.fromkeys(built)) or index.datasets
-    for name in built:
-        _show_counts(summary.counts(index, name))
-        for table in index.manifest[name].attachments:
-            show(f"  {counted(len(index.table(table, name).select('sequence').collect()), 'frame')} with {table}")
     if kinds := summary.problem_kinds(index, built):
         _show_problems(kinds, path)
         if strict:
@@ -76,12 +77,21 @@ def build(
             raise typer.Exit(1)
 
 
-def _show_counts(dataset: "DatasetCounts") -> None:
-    total = dataset.total
-    show(
-        f"{dataset.name}: {counted(total.sequences, 'sequence')}, {counted(total.frames, 'frame')}, "
-        f"{counted(total.boxes, 'box', 'boxes')}, {counted(total.problems, 'problem')}"
-    )
+class _Show(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        show(record.getMessage())
+
+
+@contextmanager
+def _shown(log: logging.Logger) -> Iterator[None]:
+    """Print what is logged during the block as a result, on standard output."""
+    log.addHandler(handler := _Show())
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
 
 
 def _show_problems(kinds: list["ProblemKind"], path: Path) -> None:

@@ -9,16 +9,19 @@ from pathlib import Path
 import polars as pl
 
 from indexer.arguments import as_list
-from indexer.building.attaching import attach, declared_attachment, is_attachment
+from indexer.building.attaching import attach, declared_attachment, is_attachment, receiver
 from indexer.building.pruning import prune_generations
 from indexer.building.refreshing import leave_as_it_is, recorded_source, with_recorded
+from indexer.building.telling import tell_what_was_passed_over, tell_what_was_understood
 from indexer.building.updating import Update
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.media import zips
 from indexer.packing.reading import shard_folder
 from indexer.parallel import open_pool
 from indexer.pool import Pool
-from indexer.readers import Located, locate
+from indexer.readers import Located
+from indexer.readers.locating import locate
 from indexer.source import Source
 from indexer.store.checksums import discard
 from indexer.store.generations import Draft, next_generation
@@ -54,6 +57,8 @@ def build(
     also mends damaged tables and gives an older index its checksums.
     Pruning spares a generation that is open somewhere, and without `force` one that has a frame's only copy.
     `ray` is the HOST:PORT of a Ray cluster to read on, in place of this machine's cores.
+
+    It ends by logging what each dataset holds, and warns of annotation files that it passed over.
     """
     path, wanted, removed = index_folder(path), as_list(splits), as_list(remove)
     if sources is not None:
@@ -76,6 +81,11 @@ def build(
         prune_generations(path, force)
     index = Index(path)
     _warn_of_unused_splits(index, [source.name for source in datasets], wanted)
+    given = (receiver(each, index.manifest) if is_attachment(each.format) else each.name for each, _ in requests)
+    for name in index.datasets if sources is None else dict.fromkeys(given):
+        tell_what_was_understood(index, name)
+        if any(source.name == name for source in datasets):
+            tell_what_was_passed_over(index, name)
     return index
 
 
@@ -98,7 +108,7 @@ def _recorded(generation: Path) -> list[Request]:
     for name, dataset in read_manifest_or_spare(generation).items():
         if dataset.options.get("in_memory"):
             leave_as_it_is(generation, name, "came from a DataFrame")
-        elif not Path(dataset.root).exists() and shard_folder(generation, name).exists():
+        elif not zips.exists(dataset.root) and shard_folder(generation, name).exists():
             leave_as_it_is(generation, name, "is packed and its root is gone")
         else:
             source, splits = recorded_source(name, dataset)

@@ -13,17 +13,19 @@ import pyarrow.parquet as pq
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files, Input, join
 from indexer.index import Index
+from indexer.media import zips
 from indexer.media.pictures import IMAGE_SUFFIXES
 from indexer.media.storage import Location, Storage
 from indexer.outputs import is_own_output
 from indexer.packing.sole_copies import SoleCopies
-from indexer.parsing.frames import ZippedImages
+from indexer.parsing.videos import VIDEO_SUFFIXES, note_video
 from indexer.store.writer import table_path
 from indexer.tables import Tables
 
 _INPUTS_AT_ONCE = 2**10
 _ENTRIES_PROBED = 1000
-_DATA_SUFFIXES = {*IMAGE_SUFFIXES, "txt", "csv", "xml", "json", "jgz", "zip"}
+_READ = ("file", "video")  # The kinds of input whose content decides the tables.
+_DATA_SUFFIXES = {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES, "txt", "csv", "xml", "json", "jgz", "zip", "yaml", "yml"}
 
 
 def changed_inputs(index: Tables, dataset: str, packed: SoleCopies | None) -> list[str]:
@@ -61,7 +63,7 @@ def _changed_labels(index: Tables, dataset: str, goes_on: Callable[[], bool]) ->
             changed += [join(seen.path, name) for name in new if _may_be_data(Path(files.absolute(join(path, name))))]
         elif seen.kind == "file" and _is_image(path):
             images += [seen.path] * (seen.size >= 0 and _has_changed(seen, files, path))
-        elif seen.size < 0 or (seen.kind == "file" and seen.checksum is not None and _has_changed(seen, files, path)):
+        elif seen.size < 0 or (seen.kind in _READ and seen.checksum is not None and _has_changed(seen, files, path)):
             changed.append(seen.path)
     if gone and not labels_are_gone(index, dataset):  # A root without any is as good as absent.
         changed += gone
@@ -73,7 +75,7 @@ def labels_are_gone(index: Tables, dataset: str) -> bool:
     read = index.table("inputs", dataset).filter(pl.col("size") >= 0, pl.col("checksum").is_not_null(), kind="file")
     paths = read.select(pl.col("path").unique()).collect()["path"]
     labels = [index.roots[dataset] / path for path in paths if not _is_image(path) and not path.startswith("/")]
-    return bool(labels) and not any(map(Path.exists, labels))
+    return bool(labels) and not any(map(zips.exists, labels))
 
 
 def _may_be_data(new: Path) -> bool:
@@ -111,15 +113,18 @@ def _suspects(index: Tables, dataset: str, goes_on: Callable[[], bool] = lambda:
             return
         rows = zip(*(batch[name].to_pylist() for name in ("path", "kind", "size", "modified_ns")), strict=True)
         for row, (name, kind, size, modified_ns) in enumerate(rows):
-            try:
-                status = os.stat(name if name.startswith("/") else f"{root}/{name}")  # noqa: PTH116 - It is quicker.
-                looks_same = (
-                    size >= 0 if kind == "entry" else (status.st_size, status.st_mtime_ns) == (size, modified_ns)
-                )
-            except OSError:
-                looks_same = size < 0 and kind != "folder"
-            if not looks_same:
+            if not _looks_same(name if name.startswith("/") else f"{root}/{name}", kind, size, modified_ns):
                 yield Input(**batch.slice(row, 1).drop_columns("dataset").to_pylist()[0])
+
+
+def _looks_same(path: str, kind: str, size: int, modified_ns: int) -> bool:
+    try:
+        if kind == "file" and (archive := zips.zip_around(path)) and zips.status(archive).st_mtime_ns == modified_ns:
+            return True  # This spares reading the directories of thousands of zips.
+        status = zips.status(path)
+    except OSError:
+        return size < 0 and kind != "folder"
+    return size >= 0 if kind == "entry" else (status.st_size, status.st_mtime_ns) == (size, modified_ns)
 
 
 def _place(seen: Input, root: Path, packed: SoleCopies | None) -> tuple[Files, str]:
@@ -128,19 +133,21 @@ def _place(seen: Input, root: Path, packed: SoleCopies | None) -> tuple[Files, s
 
 def _has_changed(seen: Input, files: Files, path: str) -> bool:
     """Return whether an input whose size or time differs would now give other tables."""
-    if seen.kind == "folder":
+    status = files.status(path)
+    is_in_deleted_zip = status is None and seen.size >= 0 and ".zip/" in f"{files.absolute(path)}/".lower()
+    if seen.kind == "folder" and not is_in_deleted_zip:
         files.listing(path)
         return files.inputs[-1].checksum != seen.checksum
-    if (status := files.status(path)) is None:
+    if status is None:
         return not files.is_only_packed(path)
-    if seen.kind == "zip" and seen.checksum is not None:
-        ZippedImages(files, path, "%d.jpg")
-        return files.inputs[-1].checksum != seen.checksum
-    return seen.checksum is None or status.st_size != seen.size or _checksum(files, path) != seen.checksum
+    return seen.checksum is None or status.st_size != seen.size or _checksum(seen, files, path) != seen.checksum
 
 
-def _checksum(files: Files, path: str) -> int | None:
+def _checksum(seen: Input, files: Files, path: str) -> int | None:
     with suppress(UnreadableFile):
-        files.stream(path).close()
+        if seen.kind == "video":
+            note_video(files, path)
+        else:
+            files.stream(path).close()
         return files.inputs[-1].checksum
     return None

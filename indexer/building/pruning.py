@@ -1,13 +1,15 @@
 """Deleting the old generations that nobody reads and that hold no file's only copy."""
 
 import logging
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 from indexer.errors import FramedexError, UnreadableFile
-from indexer.media.disk import archive_of, read_image
+from indexer.media import zips
+from indexer.media.disk import read_image
 from indexer.media.pictures import Picture
+from indexer.media.video import video_at
+from indexer.media.video_names import file_of, is_video
 from indexer.packing.reading import shard_folder, shard_name
 from indexer.packing.shards import read_listings
 from indexer.packing.sole_copies import without_originals
@@ -68,18 +70,21 @@ def _sole_copy(generation: Path, current: Path) -> Path | None:
         if is_same_root:  # These were edited and packed again, and the user has since deleted the originals.
             entries = entries.join(without_originals(roots[0], kept), "path", "anti")
         for path, size in entries.select("path", "size").iter_rows() if roots else ():
-            if not any(_replaces_packed_copy(root / path, size, may_be_edited=is_same_root) for root in roots):
-                return roots[0] / path
+            if not any(_replaces_packed_copy(root / file_of(path), size, is_same_root) for root in roots):
+                return roots[0] / file_of(path)
     return None
 
 
 def _replaces_packed_copy(file: Path, size: int, may_be_edited: bool) -> bool:
     """Return whether this is the file that was packed, or a sound later version of it."""
-    if ".zip/" in str(file).lower() and zipfile.is_zipfile(archive_of(str(file))):
-        return True
+    if zips.zip_around(str(file)):
+        return zips.exists(file)
     if not file.is_file() or file.stat().st_size == size:
         return file.is_file()
     with suppress(UnreadableFile):
-        Picture(read_image(str(file)), str(file)).decode()
+        if is_video(file.name):
+            video_at(str(file))
+        else:
+            Picture(read_image(str(file)), str(file)).decode()
         return may_be_edited
     return False

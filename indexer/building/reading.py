@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -14,7 +15,9 @@ import pyarrow as pa
 
 from indexer.building.flatten import Flattened, record_table
 from indexer.building.membership import Membership, UserList, read_user_list
+from indexer.building.namesakes import with_distinct_names
 from indexer.building.refreshing import recorded_options
+from indexer.building.zip_spans import zip_spans
 from indexer.columns import Sequences, objects
 from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files, Input
@@ -22,7 +25,8 @@ from indexer.jobs import Job, Part
 from indexer.packing.sole_copies import SoleCopies
 from indexer.pool import Pool
 from indexer.progress import progress_bar
-from indexer.readers import Located, facts_of, root_advice, written_tables
+from indexer.readers import Located, facts_of, written_tables
+from indexer.readers.detection import root_advice
 from indexer.records import Sequence
 from indexer.store.digests import write_digests
 from indexer.store.manifest import Dataset
@@ -73,16 +77,20 @@ def read_dataset(
     as_written = {name: each.entries for name, each in lists.items()}
     membership = Membership(as_written, frozenset(splits), facts_of(source.format).published_split)
     found = _scan(source, files, membership)
+    named = Counter(job.sequence for job in found if isinstance(job, Job) and job.sequence is not None)
+    found = with_distinct_names(found, {name for name, count in named.items() if count > 1}, files, pool)
     names = {job.sequence for job in found if isinstance(job, Job) and job.sequence is not None}
 
-    # Where a job reads several sequences, only reading tells which of them a loosely written entry names.
+    # Where a job reads several sequences, only reading tells which of them a loosely written entry names, and
+    # whether they share a name with others. The jobs are then read again.
+    settled = set[str]()
     members = {name: each.entries | each.among(names)[0] for name, each in lists.items()}
     while True:
         membership = replace(membership, user_lists=members)
         with DatasetWriter(generation, source.name, written_tables(source.format)) as writer:
             tally = _write_jobs(source, files, found, membership, writer, pool, progress)
             matches = {name: each.among(names | tally.seen) for name, each in lists.items()}
-            if all(matched <= members[name] for name, (matched, _) in matches.items()):
+            if not tally.repeated and all(matched <= members[name] for name, (matched, _) in matches.items()):
                 if not tally.sequences:
                     raise FramedexError(_why_nothing(source, found, splits, tally))
                 _report_splits(source, files, found, membership, tally)
@@ -90,6 +98,9 @@ def read_dataset(
                 tally.add(records := _records(source.name, [files]))
                 writer.add(records)
                 break
+        if tally.repeated & settled:
+            raise FramedexError(f"{source.root}: two sequences are named {min(tally.repeated)!r}. Rename one.")
+        found, settled = with_distinct_names(found, tally.repeated, files, pool), settled | tally.repeated
         members = {name: members[name] | matched for name, (matched, _) in matches.items()}
 
     fingerprint, digest = tally.fingerprint.hexdigest()[:32], write_digests(generation, source.name, former)
@@ -136,7 +147,7 @@ def _write_jobs(
         for rows, task in zip(results, tasks, strict=True):
             tally.add(rows.tables)
             tally.splits |= rows.splits
-            tally.seen.update(rows.names)
+            tally.see(rows.names)
             writer.add(rows.tables)
             writer.add_arrays(rows.tables, rows.slots, rows.mask_slots)
             advance(len(task))
@@ -146,7 +157,7 @@ def _write_jobs(
 def _report_splits(
     source: Located, files: Files, found: list[Job | Part], membership: Membership, tally: "_Tally"
 ) -> None:
-    if facts_of(source.format).has_split_lists and tally.without_split == len(tally.sequences):
+    if facts_of(source.format).has_split_lists and tally.without_split == tally.sequences:
         message = "no split list was found, so nothing is held out; add one with --list test=FILE"
         files.report("no_split_lists", message, None, severity="warning")
     unlisted = (
@@ -170,23 +181,11 @@ def _report_absent(files: Files, absent_by_list: dict[str, list[str]]) -> None:
 
 def _scan(source: Located, files: Files, membership: Membership) -> list[Job | Part]:
     try:
-        found = [
+        return [
             job for each in source.reader.scan(files, **source.options) for job in _jobs_if_wanted(each, membership)
         ]
     except UnreadableFile as error:
         raise FramedexError(f"{source.root}/{error}") from None
-    jobs: list[Job | Part] = []
-    names = set()
-    for job in found:
-        if isinstance(job, Part):
-            jobs.append(job)
-        elif job.sequence is not None and job.sequence in names:
-            message = "a second sequence has this name and is left out; rename it or index it separately"
-            files.problems.append(Problem(job.sequence, None, None, "duplicate_sequence", "error", message))
-        else:
-            jobs.append(job)
-            names.add(job.sequence)
-    return jobs
 
 
 def _jobs_if_wanted(found: Job | Part, membership: Membership) -> list[Job | Part]:
@@ -218,6 +217,7 @@ def _run(
     places = list(zip(read.sequences["split"], read.sequences["lists"], strict=True))
     is_wanted = {place: membership.wants(*place) for place in set(places)}
     splits = {name for split, lists in is_wanted for name in (split, *lists) if name}
+    read.frames["zip_span"] = zip_spans(visits[-1], read.frames)
     flat = Flattened(dataset, read.only(np.fromiter(map(is_wanted.get, places), bool)))
     visits[-1].problems += flat.problems()
     tables = flat.tables(schemas) | _records(dataset, visits)
@@ -266,10 +266,10 @@ class _Tally:
     """What has to be known about a whole dataset once its rows have streamed past."""
 
     def __init__(self, files: Files) -> None:
-        self._files = files
         self.without_split = 0
         self.seen: set[str] = set()  # the sequences that were read, wanted or not
-        self.sequences: set[str] = set()
+        self.repeated: set[str] = set()  # those of their names that came more than once
+        self.sequences = 0
         self.splits: set[str] = set()
         self.fingerprint = hashlib.sha256()
         self.first_problem = files.problems[0] if files.problems else None
@@ -282,10 +282,11 @@ class _Tally:
         if "sequences" not in tables:
             return
         self.without_split += tables["sequences"]["split"].null_count
-        for name in tables["sequences"]["sequence"].to_pylist():
-            if name in self.sequences:
-                raise FramedexError(f"{self._files.root}: two sequences are named {name!r}. Rename one.")
-            self.sequences.add(name)
+        self.sequences += len(tables["sequences"])
+
+    def see(self, names: list[str]) -> None:
+        for name in names:
+            (self.repeated if name in self.seen else self.seen).add(name)
 
 
 def _why_nothing(source: Located, jobs: list[Job | Part], splits: list[str], tally: _Tally) -> str:

@@ -1,4 +1,4 @@
-"""The formats, and finding out which one a folder holds.
+"""The formats, and their readers.
 
 A reader is a module with two functions:
 
@@ -12,26 +12,24 @@ the option `file`. These functions are optional:
     numbered_sequences(files) -> list[str]      the order of the sequences, if lists may name them by position
 """
 
-import inspect
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Protocol
 
 import polars as pl
 import pyarrow as pa
 
-from indexer.errors import FramedexError, UnreadableFile
+from indexer.errors import FramedexError
 from indexer.facts import Facts
 from indexer.files import Files
 from indexer.jobs import Job, Part
 from indexer.readers.installed import installed_formats, load_reader
 from indexer.readers.table import InMemory
 from indexer.schema import TABLES
-from indexer.source import Source, parse_source
 
 # In the order of detection: a format comes before any whose layout is a part of its own, and one with
 # huge folders before any that would list them.
@@ -41,11 +39,15 @@ FORMATS = (
     "co3d",
     "davis",
     "imagenet-vid",
+    "nfs",
     "trackingnet",
     "youtube-bb",
     "youtube-vos",
+    "vasttrack",
+    "tnl2k",
     "got10k",
     "lasot",
+    "cvat",
     "mot",
     "otb",
     "uav123",
@@ -56,9 +58,8 @@ FORMATS = (
     "imagenet",
 )
 # These ask so little of a folder that installed readers are tried before them.
-_GENERAL = ("table", "folder", "imagenet")
+GENERAL_FORMATS = ("table", "folder", "imagenet")
 
-_FOLDERS_SEARCHED = 20
 _NO_FACTS = Facts()
 
 _log = logging.getLogger("framedex")
@@ -89,7 +90,7 @@ class Located:
 def known_formats() -> list[str]:
     """Return the built-in formats and the installed ones, in the order of detection."""
     installed = [format for format in installed_formats() if format not in FORMATS]
-    return [*(format for format in FORMATS if format not in _GENERAL), *installed, *_GENERAL]
+    return [*(format for format in FORMATS if format not in GENERAL_FORMATS), *installed, *GENERAL_FORMATS]
 
 
 def reader_for(format: str) -> Reader:
@@ -106,7 +107,7 @@ def facts_of(format: str) -> Facts:
     try:
         return getattr(reader_for(format), "FACTS", _NO_FACTS)
     except FramedexError as error:
-        _warn_once(f"Datasets of the format {format} get the default facts until its reader is installed. {error}")
+        warn_once(f"Datasets of the format {format} get the default facts until its reader is installed. {error}")
         return _NO_FACTS
 
 
@@ -135,108 +136,6 @@ def written_tables(format: str) -> dict[str, pa.Schema]:
     return TABLES | own
 
 
-def locate(source: str | Path | Source | pl.DataFrame) -> Located:
-    if isinstance(source, pl.DataFrame):
-        source = Source(".", table=source)
-    if not isinstance(source, Source):
-        source = parse_source(source, known_formats()) if isinstance(source, str) else Source(source)
-    if source.format:
-        reader_for(source.format)
-    root = Path(source.path).expanduser().absolute()
-    options = {key: str(value) if isinstance(value, PurePath) else value for key, value in source.options.items()}
-    if source.table is not None:
-        root = root.resolve()
-        format, options["in_memory"] = _locate_folder(root, "table"), True
-    elif options.get("in_memory"):
-        raise FramedexError(f"{source.name or source.format} came from a DataFrame. Give it to indexer.build again.")
-    elif root.is_file():
-        file = root.parent.resolve() / root.name
-        format, root = _locate_file(file, source.format)
-        options["file"] = file.relative_to(root).as_posix()
-    else:
-        root = root.resolve()
-        format = _locate_folder(root, source.format)
-    lists = {name: None if path is None else Path(path).expanduser().resolve() for name, path in source.lists.items()}
-    located = Located(source.name or format, format, root, lists, options, source.table)
-    _check_options(located)
-    return located
-
-
-def _locate_folder(root: Path, format: str | None) -> str:
-    if not root.is_dir():
-        raise FramedexError(f"{root}: there is no such folder. Give the dataset's root.")
-    found = format or _detect(root, known_formats())
-    # A published dataset that is given a level off would pass for a folder, and lose its flags and splits.
-    if not format and found == "folder" and (advice := _nearby_root(root, _specific_formats())):
-        raise FramedexError(f"{root}: this is not a dataset's root. {advice}, or folder:{root} for plain folders.")
-    if found:
-        return found
-    advice = root_advice(root) or f"Give it as FORMAT:PATH, with one of: {', '.join(sorted(known_formats()))}."
-    raise FramedexError(f"{root}: the format is not recognised. {advice}")
-
-
-def _locate_file(file: Path, format: str | None) -> tuple[str, Path]:
-    if format and (root_of := getattr(reader_for(format), "root_of", None)):
-        return format, root_of(file) or file.parent
-    for candidate in () if format else known_formats():
-        if root := _ask(candidate, "root_of", file):
-            return candidate, root
-    raise FramedexError(f"{file}: this is no file that {format or 'any format'} starts from. Give the dataset's root.")
-
-
-def root_advice(root: Path, format: str | None = None) -> str:
-    """Name the right root, if this one is a level or two off."""
-    formats = [format] if format else [*_specific_formats(), "imagenet"]
-    if _detect(root, formats):
-        return ""
-    if advice := _nearby_root(root, formats):
-        return advice
-    other = _detect(root, known_formats())
-    return f"It looks like {other}; give {other}:{root}" if other else ""
-
-
-def _specific_formats() -> list[str]:
-    return [format for format in known_formats() if format not in _GENERAL]
-
-
-def _nearby_root(root: Path, formats: list[str]) -> str:
-    children = _folders(root)
-    for folder in (*children, *root.parents[:2], *(inner for child in children for inner in _folders(child))):
-        if found := _detect(folder, formats):
-            return f"The root seems to be {folder}; give {found}:{folder}"
-    return ""
-
-
-def _folders(root: Path) -> list[Path]:
-    return [root / name for name in Files(root).folders()[:_FOLDERS_SEARCHED]]
-
-
-def _detect(root: Path, formats: Iterable[str]) -> str | None:
-    files = Files(root)
-    return next((format for format in formats if _ask(format, "detect", files)), None)
-
-
-def _ask(format: str, question: str, subject: Files | Path) -> Any:
-    """Call a reader's `detect` or `root_of`. Return None if it lacks that function or cannot read the files."""
-    try:
-        function = getattr(reader_for(format), question, None)
-        return function(subject) if function else None
-    except (UnreadableFile, PermissionError):  # What cannot be read is no evidence for a format.
-        return None
-    except Exception as error:
-        if format in FORMATS:
-            raise
-        _warn_once(f"The reader {format} is left out of detection: {error}")
-        return None
-
-
 @cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     _log.warning("%s", message)
-
-
-def _check_options(source: Located) -> None:
-    format, known = source.format, list(inspect.signature(source.reader.scan).parameters)[1:]
-    for name in source.options:
-        if name not in known:
-            raise FramedexError(f"{format} has no option {name!r}. Its options are: {', '.join(known) or 'none'}.")

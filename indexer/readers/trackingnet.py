@@ -8,8 +8,9 @@ from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.jobs import Job
-from indexer.parsing.frames import NumberedImages, ZippedImages
+from indexer.parsing.frames import NumberedImages
 from indexer.parsing.numbers import read_rows
+from indexer.parsing.one_object import with_annotated
 from indexer.parsing.split_names import plain_split, root_split
 from indexer.readers.footage_names import BY_YOUTUBE_ID
 from indexer.records import Sequence, Track, corners
@@ -25,13 +26,13 @@ def detect(files: Files) -> bool:
     if any(files.has(f"{chunk}/anno") for chunk in _chunk_folders(files)):
         return True
     return files.has("anno") and (
-        bool(_CHUNK.fullmatch(files.root.name)) or any(map(_ANNOTATION.fullmatch, files.sample("anno")))
+        bool(_CHUNK.fullmatch(files.root_name)) or any(map(_ANNOTATION.fullmatch, files.sample("anno")))
     )
 
 
 def scan(files: Files) -> Iterator[Job]:
     for folder in _chunk_folders(files) or [""]:
-        split = root_split(chunk := folder or files.root.name)
+        split = root_split(chunk := folder or files.root_name)
         lists = (chunk,) if split else ()
         annotations, zips = _by_stem(files, join(folder, "anno"), ".txt"), _by_stem(files, join(folder, "zips"), ".zip")
         extracted = set(files.folders(join(folder, "frames")))
@@ -56,15 +57,24 @@ def _by_stem(files: Files, folder: str, suffix: str) -> dict[str, str]:
     return {name[: -len(suffix)]: join(folder, name) for name in files.names(folder, suffix)}
 
 
+def _zipped(files: Files, folder: str) -> NumberedImages:
+    """Return the images of a zip, which may hold them in a folder."""
+    while not (images := NumberedImages(files, folder, _FRAME)) and len(inner := files.folders(folder)) == 1:
+        folder = join(folder, inner[0])
+    return images
+
+
 def _read(files: Files, name: str, annotation: str, folder: str | None, archive: str | None) -> Sequence:
-    images = NumberedImages(files, folder, _FRAME) if folder else ZippedImages(files, str(archive), _FRAME)
+    images = NumberedImages(files, folder, _FRAME) if folder else _zipped(files, str(archive))
     boxes = read_rows(files, annotation, 4, len(images))
     if not len(boxes):
         raise UnreadableFile(annotation, "damaged_file", "it has no boxes; fetch it again")
     first_box_only = len(boxes) == 1  # As in TEST, where only the zip tells whether the folder is whole.
     if folder and archive and (first_box_only or len(images) < len(boxes)):
-        images = max(images, ZippedImages(files, archive, _FRAME), key=len)
+        images = max(images, _zipped(files, archive), key=len)
+    images.align(0, None if first_box_only else len(boxes))
     on_disk = images.count_from(0)
     if on_disk > len(boxes) and not first_box_only:
         files.report("count_mismatch", f"it has {len(boxes)} boxes for {on_disk} frames; fetch it again", annotation)
-    return Sequence(name, images.frames(range(max(on_disk, len(boxes)))), [Track(corners(boxes))])
+    frames = images.frames(range(max(on_disk, len(boxes))))
+    return with_annotated(files, Sequence(name, frames, [Track(corners(boxes))]))

@@ -1,0 +1,93 @@
+"""From a source as the user names it to its format and its root."""
+
+import inspect
+from pathlib import Path, PurePath
+
+import polars as pl
+
+from indexer.errors import FramedexError
+from indexer.media import zips
+from indexer.readers import Located, known_formats, reader_for
+from indexer.readers.detection import (
+    detect_file,
+    detect_folder,
+    nearby_root,
+    root_advice,
+    roots_within,
+    specific_formats,
+    zips_in,
+)
+from indexer.readers.look_alikes import resemblance
+from indexer.source import Source, parse_source
+
+Place = tuple[str, Path, Path | None]  # a format, a root, and the file to start from if there is one
+
+
+def locate(source: str | Path | Source | pl.DataFrame) -> Located:
+    if isinstance(source, pl.DataFrame):
+        source = Source(".", table=source)
+    if not isinstance(source, Source):
+        source = parse_source(source, known_formats()) if isinstance(source, str) else Source(source)
+    if source.format:
+        reader_for(source.format)
+    path = Path(source.path).expanduser().absolute()
+    options = {key: str(value) if isinstance(value, PurePath) else value for key, value in source.options.items()}
+    if source.table is not None:
+        (format, root, file), options["in_memory"] = _locate_folder(path.resolve(), "table"), True
+    elif options.get("in_memory"):
+        raise FramedexError(f"{source.name or source.format} came from a DataFrame. Give it to indexer.build again.")
+    elif path.is_file() or (zips.zip_around(str(path)) and zips.exists(path) and not zips.is_folder(path)):
+        format, root, file = _locate_file(path.parent.resolve() / path.name, source.format)
+    else:
+        format, root, file = _locate_folder(path.resolve(), source.format, may_find_file="file" not in options)
+    if file:
+        options["file"] = file.relative_to(root).as_posix()
+    lists = {name: None if path is None else Path(path).expanduser().resolve() for name, path in source.lists.items()}
+    located = Located(source.name or format, format, root, lists, options, source.table)
+    _check_options(located)
+    return located
+
+
+def _locate_file(file: Path, format: str | None) -> Place:
+    if found := detect_file(file, [format] if format else known_formats()):
+        return *found, file
+    if zips.is_zip(file):
+        return _locate_folder(file, format)
+    if format and hasattr(reader_for(format), "root_of"):
+        return format, file.parent, file
+    raise FramedexError(f"{file}: this is no file that {format or 'any format'} starts from. Give the dataset's root.")
+
+
+def _locate_folder(root: Path, format: str | None, may_find_file: bool = True) -> Place:
+    if not zips.is_folder(root):
+        raise FramedexError(f"{root}: there is no such folder. Give the dataset's root.")
+    roots, formats = roots_within(root), [format] if format else known_formats()
+    has_choice = len(roots) > 1 or (may_find_file and zips_in(root))
+    if format and not has_choice:
+        return format, root, None
+    if found := detect_folder(roots, formats):
+        # A published dataset that is given a level off would pass for a folder, and lose its flags and splits.
+        if not format and found[0] == "folder" and (advice := nearby_root(root, specific_formats())):
+            raise FramedexError(f"{root}: this is not a dataset's root. {advice}, or folder:{root} for plain folders.")
+        return *found, None
+    if may_find_file and (export := _only_export(root, formats)):
+        return export
+    if format:
+        return format, roots[0], None
+    raise FramedexError(f"{root}: the format is not recognised. {root_advice(root) or resemblance(roots[0])}")
+
+
+def _only_export(folder: Path, formats: list[str]) -> Place | None:
+    """Find an annotation tool's zip that lies beside the footage that it labels."""
+    exports = [(*found, file) for file in zips_in(folder) if (found := detect_file(file, formats))]
+    if len(exports) > 1:
+        sources = " ".join(f"NAME{number}={format}:{file}" for number, (format, _, file) in enumerate(exports[:2], 1))
+        raise FramedexError(f"{folder}: it holds several exports. Give each as a source, as in {sources}")
+    return exports[0] if exports else None
+
+
+def _check_options(source: Located) -> None:
+    format, known = source.format, list(inspect.signature(source.reader.scan).parameters)[1:]
+    for name in source.options:
+        if name not in known:
+            raise FramedexError(f"{format} has no option {name!r}. Its options are: {', '.join(known) or 'none'}.")
