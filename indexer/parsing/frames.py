@@ -1,6 +1,5 @@
-"""Finding a sequence's frames from one listing of their folder or zip."""
+"""Finding a sequence's frames from one listing of their folder."""
 
-import zipfile
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -8,8 +7,7 @@ import simplejpeg
 
 from indexer import limits
 from indexer.errors import UnreadableFile
-from indexer.files import Files, is_clutter, join, natural_order
-from indexer.media.disk import read_image
+from indexer.files import Files, join, natural_order
 from indexer.media.pictures import IMAGE_SUFFIXES, Picture
 from indexer.parsing.frame_names import FrameNames, by_number, stem_of
 from indexer.records import Frames
@@ -27,7 +25,7 @@ class NumberedImages:
 
     def __init__(self, files: Files, folder: str, pattern: str) -> None:
         self._files, self._folder = files, folder
-        self._found = FrameNames(self._list())
+        self._found = FrameNames(files.listing(folder))
         self._names, self._pattern = self._found.numbered, self._found.pattern or pattern
         self._shift = 0  # A frame's number, less the one in its name.
 
@@ -87,57 +85,12 @@ class NumberedImages:
             [prefix + (name or self._pattern % (n - self._shift)) for name, n in zip(names, numbers, strict=True)],
             exists=[name is not None for name in names],
             numbers=np.asarray(numbers),
-            zip_spans=self._zip_spans(names),
         )
         frames.size = size or first_size(self._files, frames)
         return frames
 
     def _warn(self, message: str) -> None:
         self._files.report("numbering_gaps", f"{message}; check that", self._folder, severity="warning")
-
-    def _list(self) -> Iterable[str]:
-        return self._files.listing(self._folder)
-
-    def _zip_spans(self, names: list[str | None]) -> np.ndarray | None:
-        return None
-
-
-class ZippedImages(NumberedImages):
-    """The same for a zip file, whose frames get paths of the form `<name>.zip/<member>`."""
-
-    def _list(self) -> Iterable[str]:
-        status = self._files.status(self._folder)
-        self._files.note(self._folder, "zip", status, None)
-        self._spans: dict[str | None, tuple[int, int]] = {}
-        if (
-            status is None
-            and self._files.packed
-            and (packed := self._files.packed.members(self._files.absolute(self._folder)))
-        ):
-            return packed
-        try:
-            with zipfile.ZipFile(self._files.absolute(self._folder)) as archive:
-                members, end = sorted(archive.infolist(), key=lambda m: m.header_offset), archive.start_dir
-        except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
-            self._files.report("damaged_file", f"the zip cannot be read ({error}); fetch it again", self._folder)
-            return []
-        directory = repr([(member.filename, member.CRC, member.header_offset) for member in members])
-        self._files.note(self._folder, "zip", status, directory.encode())  # So a copy of the zip is no change.
-        ends = [member.header_offset for member in members[1:]] + [end]
-        for member, member_end in zip(members, ends, strict=False):
-            length = member_end - member.header_offset
-            if member.header_offset < 0 or length <= 0:
-                message = "the zip's directory misplaces it; fetch the zip again"
-                self._files.report("damaged_file", message, join(self._folder, member.filename))
-            elif max(member.file_size, length) > limits.BYTES_PER_IMAGE:
-                message = f"it unpacks past the limit of {limits.BYTES_PER_IMAGE:,} bytes; fetch the zip again"
-                self._files.report("over_limit", message, join(self._folder, member.filename))
-            elif not any(map(is_clutter, member.filename.removeprefix("./").split("/"))):
-                self._spans[member.filename] = (member.header_offset, length)
-        return sorted(filter(None, self._spans))
-
-    def _zip_spans(self, names: list[str | None]) -> np.ndarray | None:
-        return np.array([self._spans.get(name, (0, 0)) for name in names]).reshape(-1, 2) if self._spans else None
 
 
 def check_stated_length(frames: int, known: int, path: str) -> None:
@@ -165,22 +118,18 @@ def is_listed(files: Files, path: str) -> bool:
 
 def first_size(files: Files, frames: Frames) -> tuple[int, int] | None:
     """Return the width and height of the first frame that can be read, or None."""
-    exists, spans = np.asarray(frames.exists, bool), frames.zip_spans
+    exists = np.asarray(frames.exists, bool)
     on_disk = np.flatnonzero(exists if exists.shape == (len(frames),) else np.broadcast_to(exists, len(frames)))
     for position in on_disk[:_HEADERS_TRIED].tolist():
-        if size := image_size(files, frames.paths[position], None if spans is None else spans[position]):
+        if size := image_size(files, frames.paths[position]):
             return size
     return None
 
 
-def image_size(files: Files, path: str, zip_span: np.ndarray | None = None) -> tuple[int, int] | None:
+def image_size(files: Files, path: str) -> tuple[int, int] | None:
     """Return an image's width and height. One that cannot be read is reported, and gives None."""
     try:
-        if zip_span is None:
-            data = files.read(path, limits.BYTES_PER_IMAGE)
-        else:
-            data = read_image(files.absolute(path), tuple(zip_span.tolist()))
-        return _size_in_header(data, path)
+        return _size_in_header(files.read(path, limits.BYTES_PER_IMAGE), path)
     except UnreadableFile as error:
         files.report(error.kind, error.reason, path)
         return None

@@ -13,6 +13,7 @@ from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
 from indexer.parsing.lists import report_absent
 from indexer.parsing.numbers import read_absence_flags, read_flags, read_rows
+from indexer.parsing.one_object import with_annotated
 from indexer.parsing.split_names import plain_split, root_split
 from indexer.parsing.text import optional_lines, read_names
 from indexer.readers.footage_names import by_published_name
@@ -76,14 +77,15 @@ def _containers(files: Files, folder: str = "") -> Iterator[str]:
 def _split(files: Files, folder: str, sequence: str = "") -> str | None:
     """Return the split that the nearest folder names, or else the sequence's official name, or else the root."""
     official = _SEQUENCE.fullmatch(sequence)
-    by_folders = map(plain_split, reversed([files.root.name, *folder.split("/")]))
-    return next(filter(None, [*by_folders, official and official[1].lower(), root_split(files.root.name)]), None)
+    by_folders = map(plain_split, reversed([files.root_name, *folder.split("/")]))
+    return next(filter(None, [*by_folders, official and official[1].lower(), root_split(files.root_name)]), None)
 
 
 def _read(files: Files, name: str, folder: str, recorded: list[str]) -> Sequence:
     """Read one sequence. `recorded` are the flag files that some sequence beside this one has."""
     images = NumberedImages(files, folder, "%08d.jpg")
     boxes = read_rows(files, f"{folder}/groundtruth.txt", 4, len(images))
+    images.align(1, len(boxes) if len(boxes) > 1 else None)
     on_disk = images.count_from(1)
     if len(boxes) != 1 and on_disk > len(boxes):  # A test sequence has only its first box.
         message = f"it has {len(boxes)} boxes for {on_disk} frames; fetch the sequence again"
@@ -104,7 +106,7 @@ def _read(files: Files, name: str, folder: str, recorded: list[str]) -> Sequence
         track.visible_ratio = cover / _FULL_COVER
         track.occluded = np.where(np.isnan(cover), np.nan, cover < _FULL_COVER)
     frames = images.frames(range(1, max(on_disk, len(boxes)) + 1))
-    return Sequence(name, frames, [track], category=_object_class(files, folder))
+    return with_annotated(files, Sequence(name, frames, [track], category=_object_class(files, folder)))
 
 
 def _object_class(files: Files, folder: str) -> str | None:

@@ -1,4 +1,4 @@
-"""UAV123 and UAV20L: `anno/<set>/<sequence>.txt`, each about a stretch of a video in `data_seq/UAV123/`."""
+"""UAV123, UAV20L and UAV123 at 10 fps: `anno/<set>/<sequence>.txt`, each about a stretch of a video in `data_seq/`."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,16 @@ import polars as pl
 
 from indexer.errors import UnreadableFile
 from indexer.facts import Facts
-from indexer.files import Files
+from indexer.files import Files, join
 from indexer.jobs import Job
 from indexer.parsing.frames import NumberedImages
-from indexer.parsing.numbers import read_rows
+from indexer.parsing.one_object import read_boxes, with_annotated
+from indexer.parsing.split_names import root_split
 from indexer.records import Sequence, Track, corners
 
-_SHORT, _LONG = "UAV123", "UAV20L"
+_SHORT, _LONG, _SLOW = "UAV123", "UAV20L", "UAV123_10fps"
+_FRAME = "%06d.jpg"
+_PUBLISHED = re.compile(r"(bike|bird|boat|building|car|group|person|truck|uav|wakeboard)[1-9][0-9]?(_[1-5s])?")
 _PIECE = re.compile(r"(.+)_([0-9]{1,9})")
 # The frames on which a video's second and later pieces start.
 _LATER_STARTS = {
@@ -40,37 +43,67 @@ _LATER_STARTS = {
 }
 
 # Its sequences are stretches of a video, so those of one folder are the same footage.
-FACTS = Facts(footage_name="uav123:" + pl.col("path").str.extract(r"^(.*)/"))
+FACTS = Facts(footage_name="uav123:" + pl.col("path").str.extract(r"([^/]*)/[^/]*$"))
 
 
 def detect(files: Files) -> bool:
-    return any(files.has(f"anno/{benchmark}") for benchmark in (_SHORT, _LONG))
+    return any(files.has(f"anno/{benchmark}") for benchmark in (_SHORT, _LONG, _SLOW)) or _is_flat_copy(files)
 
 
 def scan(files: Files) -> Iterator[Job]:
-    for benchmark in (_SHORT, _LONG):
-        for file in files.names(f"anno/{benchmark}", ".txt"):
-            stem = file[: -len(".txt")]
-            name = stem if benchmark == _SHORT else f"{_LONG}/{stem}"  # Some stems are in both.
-            yield Job(name, partial(_read, name=name, stem=stem, path=f"anno/{benchmark}/{file}"), "test", (benchmark,))
+    taken: set[str] = set()
+    for benchmark in (_SHORT, _LONG, _SLOW):
+        videos = f"data_seq/{_SLOW if benchmark == _SLOW else _SHORT}"
+        paths = _box_files(files, f"anno/{benchmark}")
+        prefix = benchmark if benchmark == _LONG or taken & paths.keys() else ""  # Some stems are in several sets.
+        for stem, path in paths.items():
+            taken.add(name := join(prefix, stem))
+            read = partial(_read, name=name, path=path, videos=videos, step=3 if benchmark == _SLOW else 1)
+            yield Job(name, read, "test", (benchmark,))
+    step = 3 if re.search(r"10[ _-]?fps", files.root_name, re.IGNORECASE) else None
+    for name, path in () if taken else _box_files(files, "").items():
+        if _PUBLISHED.fullmatch(name):
+            yield Job(name, partial(_read, name=name, path=path, videos="", step=step), "test")
 
 
-def _read(files: Files, name: str, stem: str, path: str) -> Sequence:
-    video, start = _stretch(stem, path)
-    images = NumberedImages(files, f"data_seq/{_SHORT}/{video}", "%06d.jpg")
-    boxes = read_rows(files, path, 4, len(images))
-    if not len(boxes):
-        raise UnreadableFile(path, "damaged_file", "it has no boxes; fetch it again")
-    return Sequence(name, images.frames(range(start, start + len(boxes))), [Track(corners(boxes))])
+def _box_files(files: Files, folder: str) -> dict[str, str]:
+    return {file[: -len(".txt")]: join(folder, file) for file in files.names(folder, ".txt")}
 
 
-def _stretch(stem: str, path: str) -> tuple[str, int]:
-    """Return the video, and the number of the first box's frame."""
-    piece = _PIECE.fullmatch(stem)
-    if not piece:
-        return stem, 1
-    starts = dict(enumerate((1, *_LATER_STARTS.get(piece[1], ())), 1))
-    if int(piece[2]) not in starts:
-        reason = f"UAV123 has no such piece of {piece[1]}, so its first frame is unknown; restore the file's name"
+def _is_flat_copy(files: Files) -> bool:
+    """Return whether the root holds only UAV123's own videos, with their box files beside them."""
+    videos = files.folders()
+    return (
+        all(map(_PUBLISHED.fullmatch, videos))
+        and root_split(files.root_name) != "train"
+        and any(files.has(f"{video}.txt") and files.has(f"{video}/{_FRAME % 1}") for video in videos)
+    )
+
+
+def _read(files: Files, name: str, path: str, videos: str, step: int | None) -> Sequence:
+    """Read one sequence. Its video, in the folder `videos`, has every `step`-th frame of the 30 fps one."""
+    stem = name.rpartition("/")[2]
+    piece = None if files.has(join(videos, stem)) else _PIECE.fullmatch(stem)
+    images = NumberedImages(files, join(videos, piece[1] if piece else stem), _FRAME)
+    boxes = read_boxes(files, path, images)
+    if piece:
+        start = _start(piece[1], int(piece[2]), step, path)
+        images.align(1)
+    else:
+        start = 1
+        images.align(1, len(boxes))
+    return with_annotated(
+        files, Sequence(name, images.frames(range(start, start + len(boxes))), [Track(corners(boxes))])
+    )
+
+
+def _start(video: str, piece: int, step: int | None, path: str) -> int:
+    """Return the number of the frame on which a piece of a video starts."""
+    starts = dict(enumerate((1, *_LATER_STARTS.get(video, ())), 1))
+    if piece not in starts:
+        reason = f"UAV123 has no such piece of {video}, so its first frame is unknown; restore the file's name"
         raise UnreadableFile(path, "bad_name", reason)
-    return piece[1], starts[int(piece[2])]
+    if piece > 1 and step is None:
+        remedy = f"use the folders anno/ and data_seq/ of the download, or name the root {_SLOW} if it is that"
+        raise UnreadableFile(path, "ambiguous_layout", f"its first frame depends on the frame rate; {remedy}")
+    return (starts[piece] - 1) // (step or 1) + 1

@@ -99,3 +99,30 @@ def test_damaged_box_files(root, tmp_path):
         (folder / "absent.txt").write_bytes(damaged(b"0\n1\n0\n", random))
     assert_tables_or_named_problem(tmp_path / "index", Source(root, "folder"))
     assert len(column(indexer.open(tmp_path / "index").sequences, "sequence")) > 10
+
+
+def test_box_files_beside_their_folders(root, build):
+    for name in ("kite", "swan"):
+        write_video(root / name, box_file=f"../{name}.txt")
+    index = build(root, "folder")
+    assert rows(index.boxes, "sequence", *BOX) == [(name, *box) for name in ("kite", "swan") for box in CORNERS]
+    assert not column(index.problems, "message")
+
+
+@pytest.mark.parametrize(
+    ("source", "splits"),
+    [
+        ("", {"train": "train", "test": "test"}),
+        ("", {"train1": "train", "Test-Set": "test", "extra": None}),
+        ("", {"test_videos/a": "test", "Test-Set/b": "test", "day/c": None}),
+        ("", {"test1": None, "test2": None}),
+        ("", {"train": None, "bus": None}),
+        ("test", {"test": "test"}),
+        ("test", {"test/train": "test"}),
+    ],
+)
+def test_a_videos_own_folder_may_be_its_split(root, build, source, splits):
+    for path in splits:
+        write_video(root / path)
+    found = dict(rows(build(root / source, "folder").sequences, "sequence", "split"))
+    assert found == {path.rpartition("/")[2]: split for path, split in splits.items()}

@@ -75,3 +75,19 @@ def test_root_one_level_too_high(root, build):
     write_got10k(root / "inner", {FIRST: 1})
     with pytest.raises(indexer.FramedexError, match=r"got10k:.*inner"):
         build(root, "got10k")
+
+
+def test_the_extension_is_test_beside_the_lists(root, build):
+    write_lasot(root, {"cat-1": 1, "cat-2": 1}, test=["cat-2"])
+    write_lasot(root.with_name("extension"), {"atv-1": 1}).joinpath("atv").rename(root / "atv")
+    expected = [("atv-1", "test"), ("cat-1", "train"), ("cat-2", "test")]
+    assert rows(build(root, "lasot").sequences, "sequence", "split") == expected
+
+
+def test_lasots_layout_in_split_folders(root, build):
+    for split, names in {"train": ["cat-1", "cat-2"], "val": ["train-2"]}.items():
+        for path in write_lasot(root / split, dict.fromkeys(names, 1)).glob("*.txt"):
+            path.unlink()
+    expected = [("cat-1", "test"), ("cat-2", "train"), ("train-2", "val")]  # LaSOT's authors hold out cat-1.
+    assert rows(build(root, "lasot").sequences, "sequence", "split") == expected
+    assert rows(build(root / "val", "lasot").sequences, "sequence", "split") == expected[2:]

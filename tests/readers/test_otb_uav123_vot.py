@@ -102,3 +102,50 @@ def test_real_roots_load(real, build, path, counts):
     batch = next(iter(loader.Loader(index, loader.recipes.dimp(), split="test", batch_size=2, samples=2)))
     assert len(batch["target_images"]) == 2
     assert batch["target_images"].std() > 0
+
+
+@pytest.mark.parametrize(
+    ("format", "images", "boxes"), [("vot", "color", "groundtruth.txt"), ("otb", "img", "groundtruth_rect.txt")]
+)
+def test_a_benchmarks_layout_may_hold_training_data(root, build, format, images, boxes):
+    for folder in (root / "train/cup01_indoor", root / "test/ball01_wild"):
+        write_frames(folder / images, "%08d.jpg", [1])
+        write_frames(folder / "depth", "%08d.png", [1])
+        write_text(folder / boxes, "1,2,3,4\n")
+    expected = [("ball01_wild", "test"), ("cup01_indoor", "train")]
+    assert rows(build(root, format).sequences, "sequence", "split") == expected
+    assert rows(build(root / "train", format).sequences, "sequence", "split") == expected[1:]
+
+
+def test_an_ignored_region_is_no_track(root, build):
+    write_frames(root / "ants/color", "%08d.jpg", [1])
+    write_text(root / "ants/groundtruth_1.txt", "1,2,3,4\n")
+    write_text(root / "ants/groundtruth__ignore.txt", "5,6,7,8\n")
+    assert rows(build(root, "vot").boxes, "track", "x1") == [(0, 1)]
+
+
+def test_uav123_at_10_fps(root, build):
+    for video, number in (("boat1", 1), ("bird1", 259), ("uav1", 825)):
+        write_frames(root / "data_seq/UAV123_10fps" / video, "%06d.jpg", [number])
+    for name in ("boat1", "bird1_2", "uav1_3"):
+        write_text(root / f"anno/UAV123_10fps/{name}.txt", "1,2,3,4\n")
+    index = build(root, "uav123")
+    assert rows(index.frames.filter("exists"), "sequence", "number") == [
+        ("bird1_2", 259),
+        ("boat1", 1),
+        ("uav1_3", 825),
+    ]
+    assert column(index.sequences, "split") == ["test"] * 3
+    write_text(root / "anno/UAV123/boat1.txt", "1,2,3,4\n")
+    assert {"boat1", "UAV123_10fps/boat1"} < set(column(build(root, "uav123").sequences, "sequence"))
+
+
+@pytest.mark.parametrize(("name", "piece"), [("copy", []), ("UAV123_10fps", [("bird1_2", 259)])])
+def test_a_flat_copy_of_uav123_is_held_out(tmp_path, build, name, piece):
+    for video, number, stem in (("boat1", 1, "boat1"), ("boat2", 1, "boat2"), ("bird1", 259, "bird1_2")):
+        write_frames(tmp_path / name / video, "%06d.jpg", [number])
+        write_text(tmp_path / name / f"{stem}.txt", "1,2,3,4\n")
+    index = build(tmp_path / name, "uav123")
+    assert rows(index.frames.filter("exists"), "sequence", "number") == [*piece, ("boat1", 1), ("boat2", 1)]
+    assert set(column(index.sequences, "split")) == {"test"}
+    assert column(index.problems, "kind") == ([] if piece else ["ambiguous_layout"])

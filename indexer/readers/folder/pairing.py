@@ -1,14 +1,20 @@
 """Which image each line of a box file belongs to. Where that cannot be told, the video is refused."""
 
 import math
-import re
 
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.parsing.frame_names import FrameNames
 from indexer.records import Frames
 
-_NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]{1,18})([^0-9]*)\.\w+")
+
+def check_clip_length(files: Files, lines: int, frames: int, box_file: str) -> None:
+    """Report a box file that has another length than its clip. A lone box is the first frame's, as for a test video."""
+    if lines != frames:
+        result = "the later frames have none" if lines < frames else "the later boxes are left out"
+        message = f"it has {lines} boxes for {frames} frames, so {result}; check that they were made at the clip's rate"
+        files.report("count_mismatch", message, box_file, severity="warning" if lines == 1 else "error")
 
 
 class Images:
@@ -16,13 +22,12 @@ class Images:
 
     def __init__(self, files: Files, folder: str, names: list[str]) -> None:
         self._files, self._folder, self._names = files, folder, names
-        matches = [match for name in self._names if (match := _NUMBERED.fullmatch(name))]
-        self._numbered = {int(match[2]): match[0] for match in matches}
-        if len(self._numbered) < len(self._names) or len({match.group(1, 3) for match in matches}) > 1:
-            self._numbered = {}
+        self._found = FrameNames(names)
+        self._numbered = self._found.numbered if len(self._found.numbered) == len(names) else {}
+        if len(self._found.ordered) == len(names):
+            self._names = self._found.ordered
         first, last = min(self._numbered, default=0), max(self._numbered, default=len(self._names) - 1)
         self._span = range(first, last + 1, math.gcd(*(number - first for number in self._numbered)) or 1)
-        self._model = next(iter(matches), None)
 
     @property
     def implied_count(self) -> int:
@@ -36,6 +41,9 @@ class Images:
             if lines == len(on_disk := [name for name in self._names if name not in only_packed]):
                 # Frames were deleted with their lines, so the pack's copies of them no longer belong to the video.
                 return Images(self._files, self._folder, on_disk).paired_with(lines, box_file)
+        alike = self._found.ordered or list(self._found.numbered.values())
+        if 1 < lines == len(alike) < len(self._names):  # The others are strays, such as a preview.
+            return Images(self._files, self._folder, alike).paired_with(lines, box_file)
         numbers = self._numbers(lines)
         if numbers is None:
             reason = f"it has {lines} boxes for {len(self._names)} images, whose names do not show which is whose"
@@ -68,6 +76,5 @@ class Images:
         return span if is_whole and span.start <= 1 and span.step == 1 else None
 
     def _missing_name(self, number: int) -> str:
-        assert self._model
-        start, end = self._model.span(2)
-        return f"{self._model[0][:start]}{number:0{end - start}d}{self._model[0][end:]}"
+        stem, _, suffix = self._names[0].rpartition(".")
+        return (self._found.pattern or f"%0{len(stem)}d.{suffix}") % number
