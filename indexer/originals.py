@@ -11,6 +11,8 @@ import polars as pl
 
 from indexer.errors import UnreadableFile
 from indexer.media.storage import Location, Storage
+from indexer.media.video_file import VideoFile, checksum_of
+from indexer.media.video_names import FRAME_NAME, video_and_number
 from indexer.pool import Pool
 from indexer.schema import IMAGE_COLUMN
 from indexer.tables import Tables
@@ -44,7 +46,7 @@ class Changes(NamedTuple):
 
 def named_files(index: Tables, dataset: str) -> pl.DataFrame:
     """Return `sequence`, the fields of `Location` and `exists`, for each frame and each file in a `_path` column."""
-    frames = index.table("frames", dataset).select("sequence", *Location._fields, "exists")
+    frames = index.table("frames", dataset).with_columns(FRAME_NAME).select("sequence", *Location._fields, "exists")
     others = [
         index.table(table, dataset).select("sequence", path=column, exists=True).drop_nulls("path")
         for table, column in index.file_columns(dataset)
@@ -58,6 +60,14 @@ def read_and_stamp(storage: Storage, location: Location) -> tuple[bytes, Stamp]:
     status = storage.original_status(location)  # From before the read, so that a change meanwhile shows too.
     data = storage.read_original(location)
     return data, Stamp(location.path, *(status or (0, 0)), zlib.crc32(data))
+
+
+def stamp_of(storage: Storage, location: Location) -> Stamp:
+    """Return an original's stamp. A video's frames each have that of the whole file."""
+    if frame := video_and_number(storage.absolute(location.path)):
+        file = VideoFile.at(frame[0])
+        return Stamp(location.path, file.size, file.modified_ns, checksum_of(file))
+    return read_and_stamp(storage, location)[1]
 
 
 def take_stamps(root: Path, files: pl.DataFrame, pool: Pool) -> pl.DataFrame:
@@ -90,7 +100,7 @@ def _stamps(storage: Storage, rows: list[tuple]) -> list[Stamp]:
     stamps = []
     for location in map(Location._make, rows):
         with suppress(UnreadableFile):  # Whoever wants its pixels names the fault.
-            stamps.append(read_and_stamp(storage, location)[1])
+            stamps.append(stamp_of(storage, location))
     return stamps
 
 
@@ -109,9 +119,10 @@ def _differences(storage: Storage, thorough: bool, rows: list[tuple]) -> list[tu
 
 def _stamp_if_same(storage: Storage, location: Location, stamp: Stamp) -> Stamp | None:
     with suppress(UnreadableFile):  # What cannot be read is not what was read then.
+        if stamp.checksum is not None:
+            now = stamp_of(storage, location)
+            return now if now.checksum == stamp.checksum else None
         data, now = read_and_stamp(storage, location)
-        if now.checksum == stamp.checksum:
-            return now
-        if stamp.checksum is None and stamp.size in (None, now.size) and storage.packed_copy_matches(location, data):
+        if stamp.size in (None, now.size) and storage.packed_copy_matches(location, data):
             return now
     return None

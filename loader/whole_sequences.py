@@ -55,7 +55,10 @@ class TrackedSequence:
 
     @property
     def paths(self) -> list[str]:
-        """The absolute path of each frame's original. A frame in a zip, or only in a pack, has no file there."""
+        """The absolute path of each frame's original, which for a video file's frame is `<video>#<number>`.
+
+        A frame in a zip or a video, or only in a pack, has no file there.
+        """
         return [self._catalog.frames.path(row) for row in self._rows]
 
     def __len__(self) -> int:
@@ -67,7 +70,8 @@ class TrackedSequence:
         return self._catalog.frames.pixels(self._rows[frame])
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        with closing(each_before_exit(ahead(self.__getitem__, range(len(self)), _READERS, waits=True))) as reads:
+        readers = 1 if self._catalog.frames.is_decoded_from_video(self._rows[0]) else _READERS
+        with closing(each_before_exit(ahead(self.__getitem__, range(len(self)), readers, waits=True))) as reads:
             yield from (future.result() for _, future in reads)
 
     def __repr__(self) -> str:

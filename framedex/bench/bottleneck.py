@@ -23,6 +23,7 @@ class Measurements:
     `stages_s` is a sample's seconds by the clock in each stage, and `cpu_s` is its CPU time in the whole process.
     `decode_s` is the CPU time of one plain decode of a frame, or None if the recipe decodes nothing.
     `repeated_share` is the share of the frames, over all runs, that an earlier sample had read.
+    `decodes_video` says that frames came from video files. The plain decode is then that of their packed JPEG.
     """
 
     recipe: str
@@ -38,6 +39,7 @@ class Measurements:
     bytes_read: float
     files_opened: float
     repeated_share: float
+    decodes_video: bool = False
 
     @property
     def decodes(self) -> float | None:
@@ -50,6 +52,11 @@ class Measurements:
 def verdict(measured: Measurements) -> str:
     """Say whether the disk, the CPU or the device limits the loader, and what to do about it."""
     best = max(measured.throughput, key=lambda run: run.samples_per_s)
+    if measured.decodes_video:
+        return (
+            "Decoding video is the limit, since each frame needs those from its key frame on. "
+            "Run `framedex pack`, which stores the frames as JPEGs."
+        )
     # Off the CPU, one thread finishes every worker's batches.
     if measured.device != "cpu" and measured.stages_s["device"] * best.samples_per_s >= _NEARLY_ALL:
         return f"The work on {measured.device} cannot keep up with the workers: try a larger batch size."

@@ -17,7 +17,9 @@ from framedex.bench.bottleneck import Measurements, Throughput
 from framedex.bench.comparing import usable_device
 from indexer import FramedexError, Index, UnreadableFile
 from indexer.media.pictures import Picture
+from indexer.media.video import VideoPicture
 from indexer.packing.reading import lookup_path
+from indexer.packing.video_frames import DEFAULT_QUALITY, jpeg_of
 from indexer.parallel import worker_count
 from loader.choose.selection import Choice, Datasets, Split
 from loader.loading import Loader
@@ -104,6 +106,7 @@ def benchmark(
         bytes_read=alone.counters.bytes_read / samples,
         files_opened=alone.counters.files_opened / samples,
         repeated_share=1 - len(np.unique(rows)) / len(rows),
+        decodes_video=any(isinstance(each, VideoPicture) for each in pictures),
     )
 
 
@@ -129,7 +132,7 @@ def _decode_seconds_of_copies(pictures: list[Picture]) -> float:
     with TemporaryDirectory() as folder:
         copies = [Path(folder, f"{number}-{Path(each.path).name}") for number, each in enumerate(pictures)]
         for copy, picture in zip(copies, pictures, strict=True):
-            copy.write_bytes(picture.data)
+            copy.write_bytes(jpeg_of(picture, DEFAULT_QUALITY) if isinstance(picture, VideoPicture) else picture.data)
         return decode_seconds(copies)
 
 

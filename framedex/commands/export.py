@@ -89,6 +89,7 @@ def coco(
         (done.absent_boxes, "boxes that are not present, which have iscrowd and ignore set to 1"),
         (done.missing_images, "images that were missing at build time" + ", which are left out" * (not missing)),
         (done.zipped_images, "images inside zip files, which other programs cannot open"),
+        (done.video_frames, "frames in video files, which other programs must decode: file_name, at frame_index"),
         (done.unsized_images, "images without a known width and height"),
     ):
         if count:

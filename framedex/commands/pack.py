@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 def pack(
     path: IndexPath,
     datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Pack only these datasets.")] = None,
+    quality: Annotated[
+        int | None, typer.Option(min=1, max=100, help="The JPEG quality for frames of video files. The default is 90.")
+    ] = None,
     roots: Roots = None,
     workers: Workers = None,
     ray: RayAddress = None,
@@ -23,7 +26,7 @@ def pack(
     from indexer import summary
 
     index = indexer.open(path, roots=roots_from(roots))
-    index = indexer.pack(index, datasets=datasets or (), workers=workers, ray=ray, progress=True)
+    index = indexer.pack(index, datasets=datasets or (), quality=quality, workers=workers, ray=ray, progress=True)
     for each in summary.packs(index):
         if each.dataset in (datasets or index.datasets):
             show(describe_pack(each))

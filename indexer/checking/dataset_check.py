@@ -11,6 +11,7 @@ from indexer.building.flatten import record_table
 from indexer.checking.tasks import FILE_COLUMNS, OtherSize, Task, run_task
 from indexer.index import FIRST_ROW
 from indexer.media.storage import Location, Storage
+from indexer.media.video_names import FILE_OF, FRAME_NAME, IN_VIDEO
 from indexer.pool import Pool
 from indexer.progress import progress_bar
 from indexer.readers import facts_of
@@ -33,6 +34,11 @@ class Findings:
 def first_rows(index: Tables, dataset: str) -> pl.DataFrame:
     """Return each `sequence` with `first_row`, its start in `frames`."""
     return index.table("sequences", dataset).select("sequence", first_row=FIRST_ROW).collect()
+
+
+def _one_for_each_video(problems: pl.DataFrame) -> pl.DataFrame:
+    """Name a video file in place of its frames, with only the first fault of each kind in each sequence."""
+    return problems.with_columns(FILE_OF).filter(~IN_VIDEO | pl.struct("sequence", "path", "kind").is_first_distinct())
 
 
 class DatasetCheck:
@@ -101,7 +107,7 @@ class DatasetCheck:
                 problems.append(pl.DataFrame(record_table("problems", self._dataset, result.problems)))
             unseen -= len(result.rows)
             advance(len(result.rows))
-        self._problems = pl.concat(problems)
+        self._problems = _one_for_each_video(pl.concat(problems))
         if are_frames or is_there or unseen:  # A copy without any depth map still serves the recipes that need none.
             self._is_usable &= ~has_bad_file
 
@@ -144,6 +150,7 @@ class DatasetCheck:
                 # A sound header must not clear a file that decoding found damaged.
                 decode=~pl.col("exists") | pl.col("path").is_in(self._suspects.implode()) | self._decode,
                 is_unsafe=self._is_unsafe(pl.col("path")),
+                path=FRAME_NAME if (table, column) == IMAGE_COLUMN else pl.col("path"),
             ).select(FILE_COLUMNS)
 
     def _is_unsafe(self, path: pl.Expr) -> pl.Expr:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from indexer.errors import UnreadableFile
 from indexer.media.pictures import Picture
 from indexer.media.storage import Location, Storage
+from indexer.media.video_names import video_and_number
 
 Pair = tuple[int, int]
 
@@ -25,17 +26,17 @@ def require_content(storage: Storage, location: Location) -> None:
 def probe_image(storage: Storage, location: Location, stated_size: Pair, decode: bool) -> tuple[Pair, int]:
     """Return the width and height that the loader will see, and the EXIF orientation.
 
-    It looks at the original, or at the packed copy if that is gone. Only the head is read, unless `decode`.
+    It looks at the original, or at the packed copy if that is gone. Unless `decode`, only an image's head is read,
+    or a video's list of packets.
     """
     path = storage.absolute(location.path)
-    for length in () if decode else _HEAD_BYTES:
+    for length in () if decode or video_and_number(path) else _HEAD_BYTES:
         with suppress(UnreadableFile):  # The head may be too short. If not, the whole file names the fault.
             return _describe(Picture(storage.read_original_head(location, length), path, stated_size))
     try:
-        data = storage.read_original(location)
+        picture = storage.original_picture(location, stated_size)
     except UnreadableFile as error:
-        data = _fall_back_to_pack(error, storage, location)
-    picture = Picture(data, path, stated_size)
+        picture = Picture(_fall_back_to_pack(error, storage, location), path, stated_size)
     if decode:
         picture.decode()
     return _describe(picture)

@@ -12,6 +12,7 @@ from indexer.checking.probing import Pair, probe_image, require_content
 from indexer.errors import Problem, UnreadableFile
 from indexer.media.pictures import IMAGE_SUFFIXES
 from indexer.media.storage import Location, Storage
+from indexer.media.video_names import video_and_number
 
 EXIF_ORIENTATION = "exif_orientation"
 
@@ -105,7 +106,7 @@ def _merge_runs(found: list[tuple[int, Problem]]) -> Iterator[Problem]:
     runs = groupby(by_kind, lambda each: (each[1][0] - each[0], replace(each[1][1], path=None)))
     for _, run in runs:
         first, *rest = (problem for _, (_, problem) in run)
-        if len(rest) < _LONGEST_RUN_LISTED or first.kind not in _MERGED_KINDS:
+        if len(rest) < _LONGEST_RUN_LISTED or first.kind not in _MERGED_KINDS or video_and_number(first.path or ""):
             yield from (first, *rest)
         else:
             yield replace(first, message=f"{first.message} (and the next {len(rest)} files, up to {rest[-1].path})")

@@ -1,8 +1,11 @@
 """Reading frames by their row in the table `frames`."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate, islice
+from pathlib import PurePosixPath
 
 import numpy as np
 import polars as pl
@@ -11,6 +14,8 @@ from indexer.errors import UnreadableFile
 from indexer.facts import SizedFrames
 from indexer.media.pictures import Picture
 from indexer.media.storage import Location, Storage
+from indexer.media.video import SamplePasses, VideoPicture
+from indexer.media.video_names import frame_name, is_video
 from indexer.readers import facts_of
 from indexer.roots import require_roots
 from indexer.store.mapped import MappedTable
@@ -48,11 +53,31 @@ class FrameStore:
             raise misfit
         return picture
 
+    def reader(self, rows: np.ndarray, upright: bool = False) -> Callable[[int, bytes | None], Picture]:
+        """Return a function like `picture` for a batch's `rows` (n, K), which one thread paints sample by sample.
+
+        A sample's frames from one video file are decoded in one pass. `upright` follows each EXIF orientation.
+        """
+        passes = SamplePasses(rows, self._path_and_number)
+
+        def read(row: int, stored: bytes | None) -> Picture:
+            picture = self.picture(row, stored)
+            if isinstance(picture, VideoPicture):
+                picture.pixels = partial(passes.pixels, row)
+            elif upright:
+                picture.turn_upright()
+            return picture
+
+        return read
+
     def upright_picture(self, row: int, stored: bytes | None = None) -> Picture:
-        """Read a frame, turned and mirrored as its EXIF orientation asks."""
-        picture = self.picture(row, stored)
-        picture.turn_upright()
-        return picture
+        return self.reader(np.array([[row]]), upright=True)(row, stored)
+
+    def is_decoded_from_video(self, row: int) -> bool:
+        """Return whether the frame is in a video file and not packed. Such frames are cheap only in their order."""
+        path, number = self.table.values(row, "path", "number")
+        pack = self._storages[self._dataset(row)].pack
+        return is_video(path) and not (pack and pack.find(frame_name(path, number)))
 
     def pixels(self, row: int) -> np.ndarray:
         """Read and decode a frame, as uint8 (H, W, 3) in RGB that the caller may write to."""
@@ -60,8 +85,9 @@ class FrameStore:
 
     def _read(self, row: int, stored: bytes | None = None) -> tuple[Picture, UnreadableFile | None]:
         """Return the picture, and a fault if it does not have the recorded size."""
-        width, height, *location = self.table.values(row, "width", "height", *Location._fields)
-        picture = self._storages[self._dataset(row)].picture(Location(*location), (width, height), stored)
+        width, height, number, path, *span = self.table.values(row, "width", "height", "number", *Location._fields)
+        location = Location(frame_name(path, number), *span)
+        picture = self._storages[self._dataset(row)].picture(location, (width, height), stored)
         if not width or not height or (picture.width, picture.height) == (width, height):
             return picture, None
         sizes = f"it is {picture.width} x {picture.height}, but annotated as {width} x {height}"
@@ -95,12 +121,26 @@ class FrameStore:
                 filled = np.column_stack(
                     [each.fill_null(null).to_numpy() for each, null in zip(numbers, (0, -1, 0, 0), strict=True)]
                 )
-                files[own] = storage.files(paths.to_pylist(), filled[:, :2], filled[:, 2:])
+                files[own] = storage.files(self._names(rows[own], paths.to_pylist()), filled[:, :2], filled[:, 2:])
         return np.take_along_axis(files, first, axis=1)
 
+    def _names(self, rows: np.ndarray, paths: list[str]) -> list[str]:
+        if not any(map(is_video, paths)):
+            return paths
+        return list(map(frame_name, paths, self.table.take("number", rows).to_pylist()))
+
     def path(self, row: int) -> str:
-        """Return the absolute path of the frame's original, even if its bytes come from a pack."""
-        return self.absolute(row, *self.table.values(row, "path"))
+        """Return the absolute path of the frame's original, even if it is packed. In a video, `#<number>` follows."""
+        return frame_name(*self._path_and_number(row))
+
+    def stem(self, row: int) -> str:
+        """Return the name of the frame's file without its suffix, or else its number in its video."""
+        path, number = self.table.values(row, "path", "number")
+        return f"{number:06d}" if is_video(path) else PurePosixPath(path).stem
+
+    def _path_and_number(self, row: int) -> tuple[str, int]:
+        path, number = self.table.values(row, "path", "number")
+        return self.absolute(row, path), number
 
     def file(self, row: int, path: str, stored: bytes | None = None) -> tuple[bytes, str]:
         """Return the bytes and the absolute path of any file that the row's dataset names, such as a mask."""

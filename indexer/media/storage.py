@@ -1,4 +1,4 @@
-"""The one interface to the bytes of a dataset's frames, masks and other files: loose, in a zip, or in a pack.
+"""The one interface to the bytes of a dataset's frames, masks and other files: loose, or in a zip, video or pack.
 
 `FrameStore` finds a frame's `Location` from its row and reads it here. `check` and `pack` take locations from the
 tables and send them to their workers with a `Storage`. A new kind of storage therefore only changes this module.
@@ -12,15 +12,20 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from _framedex import File, files
-from indexer.media import jpeg
+from indexer.media import jpeg, zips
 from indexer.media.disk import archive_of, read_file, read_image, read_zip_head
 from indexer.media.pictures import Picture
+from indexer.media.video import VideoPicture
+from indexer.media.video_names import file_of, video_and_number
 from indexer.packing.reading import Pack
 from indexer.tables import Tables
 
 
 class Location(NamedTuple):
-    """Where a file lies in its dataset. The fields are columns of `frames`; other files have only a `path`."""
+    """Where a file lies in its dataset. The fields are columns of `frames`; other files have only a `path`.
+
+    For a frame of a video file, `path` is its `frame_name`.
+    """
 
     path: str
     zip_offset: int | None = None
@@ -58,8 +63,19 @@ class Storage:
     def picture(
         self, location: Location, stated_size: tuple[int, int] | None = None, stored: bytes | None = None
     ) -> Picture:
-        """Read an image as `read` does. `stated_size` is as in `Picture`."""
-        return Picture(self.read(location, stored), self.absolute(location.path), stated_size)
+        """Read an image as `read` does, or find a frame in its video. `stated_size` is as in `Picture`."""
+        if (packed := self.read_packed(location, stored)) is not None:
+            return Picture(packed, self.absolute(location.path), stated_size)
+        return self.original_picture(location, stated_size, stored)
+
+    def original_picture(
+        self, location: Location, stated_size: tuple[int, int] | None = None, stored: bytes | None = None
+    ) -> Picture:
+        """Do the same from the dataset's root, even if the image is packed."""
+        path = self.absolute(location.path)
+        if frame := video_and_number(path):
+            return VideoPicture(*frame)
+        return Picture(self.read_original(location, stored), path, stated_size)
 
     def read(self, location: Location, stored: bytes | None = None) -> bytes:
         """Read any file, from the pack if it is there. `stored` are the bytes of its `File`, if those were taken."""
@@ -79,7 +95,8 @@ class Storage:
             numbers[is_packed, :4] = entries
         for at, length in zip(np.flatnonzero(~is_packed).tolist(), zip_spans[~is_packed, 1].tolist(), strict=True):
             path = self.absolute(paths[at])
-            names[at] = os.fsencode(path if length < 0 else archive_of(path))
+            if not video_and_number(path):  # Without a name, native code leaves the frame to Python.
+                names[at] = os.fsencode(path if length < 0 else archive_of(path))
         return files(names, numbers)
 
     def read_packed(self, location: Location, stored: bytes | None = None) -> bytes | None:
@@ -108,7 +125,7 @@ class Storage:
         """Return an original's stored size and its modification time in nanoseconds, or None if it is out of reach."""
         path = self.absolute(location.path)
         try:
-            status = Path(archive_of(path) if location.zip_span else path).stat()
+            status = zips.status(archive_of(path) if location.zip_span else file_of(path))
         except OSError:
             return None
         return location.zip_length or status.st_size, status.st_mtime_ns

@@ -22,25 +22,48 @@ _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90
 
 _idle: list[Decoder] = []
 _lock = threading.Lock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class VideoPicture(Picture):
-    """A frame of a video file, of `size` (width, height). It has no bytes of its own, and `pixels` decodes it."""
+    """Frame `number` of the video file at `path`. It has no bytes of its own.
 
-    def __init__(self, path: str, size: tuple[int, int], pixels: Callable[[], np.ndarray]) -> None:
-        self.data, self.path, (self.width, self.height) = b"", path, size
-        self.is_plain_jpeg, self._turn, self._pixels = False, None, pixels
+    `pixels` gives the decoded frame. Replace it to decode this frame together with others.
+    """
+
+    def __init__(self, path: str, number: int) -> None:
+        self.video, self.number = video_at(path), number
+        self.video.require(number)
+        self.data, self.path, (self.width, self.height) = b"", path, self.video.size
+        self.is_plain_jpeg, self._turn = False, None
+        self.pixels: Callable[[], np.ndarray] = lambda: read_frames(path, [number])[number]
 
     def orientation(self) -> int:
         return 1
 
     def decode(self, *, step: int = 1, grey: bool = False) -> np.ndarray:
-        pixels = self._pixels()
-        if pixels.shape[:2] != (self.height, self.width):
-            sizes = f"it is {pixels.shape[1]} x {pixels.shape[0]}, but was indexed as {self.width} x {self.height}"
-            raise UnreadableFile(self.path, "size_mismatch", f"{sizes}; restore the video, or run `framedex build`")
-        return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[..., None] if grey else pixels
+        return cv2.cvtColor(self.pixels(), cv2.COLOR_RGB2GRAY)[..., None] if grey else self.pixels()
+
+
+class SamplePasses:
+    """Decodes the video frames of a batch, and holds those of one sample at a time.
+
+    `rows` (n, K) are negative for padding. `locate` gives a row's absolute path and its number.
+    """
+
+    def __init__(self, rows: np.ndarray, locate: Callable[[int], tuple[str, int]]) -> None:
+        self._rows, self._locate, self._sample = rows, locate, 0
+        self._held: dict[str, dict[int, np.ndarray]] = {}
+
+    def pixels(self, row: int) -> np.ndarray:
+        path, number = self._locate(row)
+        if number not in self._held.get(path, ()):
+            showing = np.flatnonzero((self._rows == row).any(axis=1))
+            sample = showing[showing.searchsorted(self._sample) % len(showing)]  # The next one that shows this row.
+            if sample != self._sample:
+                self._sample, self._held = sample, {}
+            frames = (self._locate(each) for each in self._rows[sample].tolist() if each >= 0)
+            self._held[path] = read_frames(path, (each for own, each in frames if own == path))
+        return self._held[path][number]
 
 
 def video_at(path: str) -> Video:
@@ -102,3 +125,12 @@ def _counted_as_decoding() -> Iterator[None]:
         yield
     finally:
         effort.decoding_s += time.perf_counter() - effort.reading_s - start
+
+
+def _after_fork() -> None:
+    """A decoder of a video in a zip shares its place in that file with the parent."""
+    _idle.clear()
+    _lock.release()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)

@@ -59,6 +59,11 @@ class Video:
         if (key := self.keys.pop(place, None)) and number > self.starts[-1].number:
             self.starts = [*self.starts, Start(number, key)]
 
+    def require(self, number: int) -> None:
+        """Raise if the video is known to lack this frame."""
+        if self._count is not None and number >= self._count:
+            raise self.past_the_end(number)
+
     def past_the_end(self, number: int) -> UnreadableFile:
         return damaged_video(self.file.path, f"it ends before frame {number:,}, so it is cut off or has changed")
 
@@ -86,15 +91,16 @@ class Decoder:
     def frame(self, number: int) -> "VideoFrame":
         """Return a frame as it is stored. One that is damaged, or follows from a damaged one, is an error."""
         video, self._wanted = self.video, number
-        if video.packets.count is not None and number >= video.packets.count:
-            raise video.past_the_end(number)
+        video.require(number)
         while True:  # Each round that fails has taken a start off the list.
             start = video.start_for(number)
             if number >= video.damaged.get(start.number, number + 1):
                 raise self._damaged(number)
             try:
-                with naming_faults(video.file.path):
-                    return self._decode_to(number, start)
+                return self._decode_to(number, start)
+            except pyav().FFmpegError:
+                video.damaged[start.number] = number
+                raise self._damaged(number) from None
             except _BadStart as bad:
                 video.starts, self._last = [each for each in video.starts if each != bad.args[0]], None
 

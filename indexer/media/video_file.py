@@ -2,17 +2,18 @@
 
 import io
 import os
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.extras import import_extra
+from indexer.media import zips
 from indexer.media.disk import read_file
 
 if TYPE_CHECKING:
@@ -38,23 +39,25 @@ class VideoFile(NamedTuple):
     def at(cls, path: str) -> Self:
         """Look at the file with this absolute path. One that is out of reach raises `UnreadableFile`."""
         try:
-            status = Path(path).stat()
+            status = zips.status(path)
         except OSError:
-            read_file(path, limit=1, span=(0, 1))  # It names the cause, or waits for a passing one to end.
-            status = Path(path).stat()
+            _reader(path)(0, 1)  # It names the cause, or waits for a passing one to end.
+            status = zips.status(path)
         return cls(path, status.st_size, status.st_mtime_ns)
 
-    def read(self, offset: int, length: int) -> bytes:
-        length = min(length, self.size - offset)
-        return read_file(self.path, limit=length, span=(offset, length)) if length > 0 else b""
+    def open(self) -> "_Bytes":
+        return _Bytes(self)
 
 
 @lru_cache(maxsize=64)
 def checksum_of(file: VideoFile) -> int:
     """Return the CRC-32 of blocks from all over the file. It tells a copy from another video without reading it all."""
     spread = range(0, file.size, max(file.size // _BLOCKS_SUMMED, _SUMMED_BYTES))
-    offsets = (*spread, max(file.size - _SUMMED_BYTES, 0))
-    return zlib.crc32(b"".join([str(file.size).encode(), *(file.read(offset, _SUMMED_BYTES) for offset in offsets)]))
+    source, checksum = file.open(), zlib.crc32(str(file.size).encode())
+    for offset in (*spread, max(file.size - _SUMMED_BYTES, 0)):
+        source.seek(offset)
+        checksum = zlib.crc32(source.read(_SUMMED_BYTES), checksum)
+    return checksum
 
 
 def pyav() -> ModuleType:
@@ -76,11 +79,11 @@ def naming_faults(path: str) -> Iterator[None]:
 
 
 def open_video(file: VideoFile) -> "VideoStream":
-    """Return the file's first video stream. It holds no descriptor and starts no thread."""
+    """Return the file's first video stream. It starts no thread."""
     av, path = pyav(), file.path
     with naming_faults(path):
         container = av.open(
-            _Bytes(file), "r", container_options=_SAFE_OPTIONS, buffer_size=_BLOCK_BYTES, metadata_errors="ignore"
+            file.open(), "r", container_options=_SAFE_OPTIONS, buffer_size=_BLOCK_BYTES, metadata_errors="ignore"
         )
     covers = av.stream.Disposition.attached_pic
     stream = next((each for each in container.streams.video if not each.disposition & covers), None)
@@ -101,10 +104,10 @@ def packets_of(stream: "VideoStream") -> "Iterator[Packet]":
 
 
 class _Bytes(io.RawIOBase):
-    """A file as FFmpeg reads it, through the same retries and counters as an image."""
+    """A file as FFmpeg reads it, through the same retries and counters as an image. It holds no descriptor."""
 
     def __init__(self, file: VideoFile) -> None:
-        self._file, self._position = file, 0
+        self._size, self._read, self._position = file.size, _reader(file.path), 0
 
     def readable(self) -> bool:
         return True
@@ -113,13 +116,30 @@ class _Bytes(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.size}[whence]
+        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
         if position < 0:
             return -1  # FFmpeg takes this as a failure.
         self._position = position
         return position
 
     def read(self, length: int = _BLOCK_BYTES) -> bytes:
-        data = self._file.read(self._position, length)
+        length = min(length, self._size - self._position)
+        data = self._read(self._position, length) if length > 0 else b""
         self._position += len(data)
         return data
+
+
+def _reader(path: str) -> Callable[[int, int], bytes]:
+    """Return a function that reads at an offset, up to a length."""
+    if (inside := zips.find_member(path)) is None:
+        return lambda offset, length: read_file(path, limit=length, span=(offset, length))
+    member = inside[0].open(inside[1])  # It stays open, since each new one would unpack from the start.
+
+    def read(offset: int, length: int) -> bytes:
+        try:
+            member.seek(offset)
+            return member.read(length)
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise damaged_video(path, f"it cannot be unpacked ({error})") from None
+
+    return read

@@ -100,7 +100,7 @@ def tagged(packet: "Packet", place: int) -> "Packet":
 
 def _ends_early(file: VideoFile, stream: "VideoStream", times: np.ndarray) -> bool:
     """Return whether the file promises more than it holds. A bare stream promises nothing."""
-    kind, head = stream.container.format.name.partition(",")[0], file.read(0, 256)
+    kind, head = stream.container.format.name.partition(",")[0], file.open().read(256)
     if kind == "mov":
         return any(entry.pos + entry.size > file.size for entry in stream.index_entries[-1:])
     if kind == "avi":  # Past a gigabyte, the header has only the first part's size. Times also count dropped frames.

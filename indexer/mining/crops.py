@@ -53,9 +53,10 @@ def cut_frames(frames: FrameStore, jobs: Iterable[CutJob], shape: tuple[int, int
             return Cut(items, error)
 
     pending: deque[Future[Cut]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers) as pool, ThreadPoolExecutor(1) as in_order:
         for job in jobs:
-            pending.append(pool.submit(cut, *job))
+            # Several threads would each decode all of a video, to reach their own frames.
+            pending.append((in_order if frames.is_decoded_from_video(job.row) else pool).submit(cut, *job))
             if len(pending) > max(_FRAMES_AHEAD, 2 * workers):
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)

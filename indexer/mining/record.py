@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from indexer.media.video_names import FRAME_NAME
 from indexer.originals import STAMPS, take_stamps
 from indexer.packing.reading import lookup_path, shard_folder
 from indexer.packing.shards import read_listings
@@ -126,7 +127,7 @@ def _mined_frames(index: Tables, dataset: str) -> pl.LazyFrame:
     if not fault_of(index.generation, path):
         items = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         frames = frames.join(items, on=["dataset", "sequence", "frame"], how="semi")
-    return frames.unique("path")
+    return frames.with_columns(FRAME_NAME).unique("path")
 
 
 def stamps_path(generation: Path, dataset: str) -> Path:

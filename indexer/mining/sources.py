@@ -7,6 +7,7 @@ import polars as pl
 
 from indexer.index import Index
 from indexer.media.storage import Location
+from indexer.media.video_names import FRAME_NAME
 from indexer.mining.record import frame_stamps
 from indexer.mining.store import BOX, KEY
 from indexer.pool import Pool
@@ -18,7 +19,7 @@ def item_sources(index: Index, items: pl.DataFrame, pool: Pool) -> tuple[np.ndar
     """Return a uint64 digest for each item, or UNKNOWN if its frame cannot be read, and each dataset's stamps."""
     key, stamps, parts = ["sequence", "frame"], {}, []
     for (dataset,), own in items.partition_by("dataset", as_dict=True).items():
-        frames = index.table("frames", dataset).select(*key, *Location._fields)
+        frames = index.table("frames", dataset).with_columns(FRAME_NAME).select(*key, *Location._fields)
         own = own.lazy().join(frames, on=key, how="left", maintain_order="left").collect()
         stamps[dataset] = frame_stamps(index, dataset, own.unique("path", maintain_order=True), pool)
         parts.append(own.join(stamps[dataset], "path", "left", maintain_order="left"))

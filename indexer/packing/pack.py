@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -15,14 +16,17 @@ from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, reopened
 from indexer.media.pictures import Picture
 from indexer.media.storage import Location, Storage
+from indexer.media.video import VideoPicture
+from indexer.media.video_names import NAMES_VIDEO_FRAME, video_and_number
 from indexer.mining.record import note_changes, read_stamps
-from indexer.originals import Stamp, find_changes, named_files, read_and_stamp
+from indexer.originals import Stamp, find_changes, named_files, read_and_stamp, stamp_of
 from indexer.packing.entries import entry_of
 from indexer.packing.publishing import publish_entries
 from indexer.packing.reading import lookup_path, shard_folder, shard_name
 from indexer.packing.shards import ShardWriter, read_listings, unfinished_listings
 from indexer.packing.sole_copies import without_originals
 from indexer.packing.verifying import damaged_entries
+from indexer.packing.video_frames import DEFAULT_QUALITY, jpeg_of
 from indexer.parallel import open_pool
 from indexer.pool import Pool
 from indexer.progress import progress_bar
@@ -33,12 +37,17 @@ from indexer.store.layout import GENERATIONS, LOCK
 from indexer.store.links import link_or_copy
 from indexer.store.locks import exclusive
 
-_FILES_PER_TASK = 32
-_FILES_SAMPLED = 2000
+_FILES_PER_TASK, _VIDEO_FRAMES_PER_TASK = 32, 128  # A task has to decode from a key frame to its first frame.
+_FILES_SAMPLED, _VIDEO_FRAMES_SAMPLED = 2000, 16
 _GROWTH = 1.1  # Seek tables, and the error of an estimate.
 _SMALLEST_SHARD_BYTES, _MOST_SHARDS = 2**29, 64
 
-_Entries = list[tuple[Stamp, bytes, int] | UnreadableFile]
+_LOSSY = (
+    "%s frames of video files become JPEGs of quality %d, so the pack will grow by about %s. This is lossy: loaders "
+    "then give slightly other pixels than the videos do. --quality sets another."
+)
+
+_Entries = list[tuple[Stamp, bytes, int, int | None] | UnreadableFile]
 _MakeEntries = Callable[[list[tuple]], _Entries]
 
 _log = logging.getLogger("framedex")
@@ -48,6 +57,7 @@ def pack(
     index: str | Path | Index,
     *,
     datasets: str | Iterable[str] = (),
+    quality: int | None = None,
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = False,
@@ -57,9 +67,13 @@ def pack(
     Loaders then read from the copies, and give the same pixels. Only files that are new or have changed are copied,
     so the same call also resumes after an interruption. The pack is verified, and damaged copies are made again. So are
     those of format 1, from the pack itself if the originals are gone.
+    Frames of video files are the exception: they become JPEGs of `quality`, from 1 to 100, which is lossy. Without
+    it, new ones get 90. With it, those of another quality are made again.
     `ray` is the HOST:PORT of a Ray cluster to work on.
     """
-    index = reopened(as_index(index))
+    if quality is not None and (isinstance(quality, bool) or quality not in range(1, 101)):
+        raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
+    index, new_quality = reopened(as_index(index)), int(quality or DEFAULT_QUALITY)
     names = as_list(datasets) or index.datasets
     index = _with_sound_lookups(index, names)
     files = {name: named_files(index, name).filter("exists") for name in names}
@@ -71,15 +85,19 @@ def pack(
         for name in names:
             kept[name], changed[name], damaged[name] = _still_valid(index, name, files[name], work, pool, progress)
             sound = kept[name].filter(~pl.col("path").is_in(damaged[name]))
-            lacking[name] = files[name].join(sound, "path", "anti", maintain_order="left")
+            fitting = sound.filter(pl.col("quality").fill_null(quality) == quality) if quality else sound
+            lacking[name] = files[name].join(fitting, "path", "anti", maintain_order="left")
             outdated[name] = sound.filter(pl.col("format").is_null())
         originals = {name: Storage(index.roots[name]) for name in names}
-        sizes = {name: _bytes_to_copy(lacking[name], originals[name], outdated[name]) for name in names}
+        sizes = {name: _bytes_to_copy(lacking[name], originals[name], outdated[name], new_quality) for name in names}
         _check_space(work, sum(sizes.values()))
+        if count := sum(len(each.filter(NAMES_VIDEO_FRAME)) for each in lacking.values()):
+            _log.warning(_LOSSY, f"{count:,}", new_quality, decimal(sum(sizes.values())))
         for name in names:
             shard_bytes = max(sizes[name] // _MOST_SHARDS, _SMALLEST_SHARD_BYTES)
             with ShardWriter(work / name, shard_folder(index.generation, name), shard_bytes) as writer:
-                faults = _copy(name, partial(_entries, originals[name]), lacking[name], writer, pool, progress)
+                entries = partial(_entries, originals[name], quality=new_quality)
+                faults = _copy(name, entries, lacking[name], writer, pool, progress)
                 damaged[name] = [path for path in damaged[name] if faults.pop(path, None)]
                 _report(name, index.roots[name], [*faults.values()], len(files[name]))
                 if len(outdated[name]):
@@ -146,12 +164,20 @@ def _still_valid(
     return kept, changes.changed + mined.changed, named.filter(damaged)["path"].to_list()
 
 
-def _bytes_to_copy(files: pl.DataFrame, storage: Storage, outdated: pl.DataFrame) -> int:
+def _bytes_to_copy(files: pl.DataFrame, storage: Storage, outdated: pl.DataFrame, quality: int) -> int:
     """Estimate the size of the files' entries from a sample, since asking for the size of every file can take hours."""
-    sample = files.select(Location._fields).sample(min(len(files), _FILES_SAMPLED), seed=0)
+    frames, files = _video_frames_and_others(files)
+    sample = files.sample(min(len(files), _FILES_SAMPLED), seed=0)
     statuses = map(storage.original_status, map(Location._make, sample.iter_rows()))
     new = sum(status[0] for status in statuses if status) * len(files) / max(len(sample), 1)
+    encoded = _entries(storage, frames.gather_every(len(frames) // _VIDEO_FRAMES_SAMPLED + 1).rows(), quality=quality)
+    new += sum(len(each[1]) for each in encoded if isinstance(each, tuple)) * len(frames) / max(len(encoded), 1)
     return int((new + int(outdated["length"].sum())) * _GROWTH)
+
+
+def _video_frames_and_others(files: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    locations = files.select(Location._fields)
+    return locations.filter(NAMES_VIDEO_FRAME), locations.filter(~NAMES_VIDEO_FRAME)
 
 
 def _check_space(folder: Path, needed: int) -> None:
@@ -168,8 +194,9 @@ def _copy(
     dataset: str, entries: _MakeEntries, files: pl.DataFrame, writer: ShardWriter, pool: Pool, progress: bool
 ) -> dict[str, UnreadableFile]:
     """Return the fault of each file that could not be copied, by its path."""
-    tasks = (part.rows() for part in files.select(Location._fields).iter_slices(_FILES_PER_TASK))
-    faults, paths = {}, iter(files["path"])
+    frames, others = _video_frames_and_others(files)
+    parts = chain(frames.iter_slices(_VIDEO_FRAMES_PER_TASK), others.iter_slices(_FILES_PER_TASK))
+    tasks, faults, paths = (part.rows() for part in parts), {}, chain(frames["path"], others["path"])
     with progress_bar(dataset, len(files), progress) as advance:
         for results in pool.map(entries, tasks):
             for result, path in zip(results, paths, strict=False):
@@ -199,18 +226,24 @@ def _copy_again(
                 _log.warning("Not packed again: %s", fault)
 
 
-def _entries(storage: Storage, rows: list[tuple], must_decode: bool = False) -> _Entries:
-    """Return each file's stamp, its entry and the length of that entry's head."""
+def _entries(
+    storage: Storage, rows: list[tuple], must_decode: bool = False, quality: int = DEFAULT_QUALITY
+) -> _Entries:
+    """Return each file's stamp, its entry, the length of that entry's head, and the quality if it was encoded."""
     results: _Entries = []
     for location in map(Location._make, rows):
         try:
-            data, stamp = read_and_stamp(storage, location)
+            if frame := video_and_number(storage.absolute(location.path)):
+                stamp = stamp_of(storage, location)
+                data = jpeg_of(VideoPicture(*frame), quality)
+            else:
+                data, stamp = read_and_stamp(storage, location)
             if must_decode:
                 Picture(data, location.path).decode()
         except UnreadableFile as error:
             results.append(error.with_traceback(None))
         else:
-            results.append((stamp, *entry_of(data)))
+            results.append((stamp, *entry_of(data), quality if frame else None))
     return results
 
 

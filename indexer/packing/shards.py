@@ -17,7 +17,8 @@ from indexer.store.checksums import DamagedIndex, verified
 from indexer.store.rewriting import scan_table
 
 # The stamp is the original's, so that a change to it shows. `format` is the entry's, and null for format 1.
-LISTING = pl.Schema([*STAMPS.items(), *((name, pl.Int64) for name in (*Entry._fields, "format"))])
+# `quality` is that of the JPEG that was made from a video's frame, and null for a file that was copied.
+LISTING = pl.Schema([*STAMPS.items(), *((name, pl.Int64) for name in (*Entry._fields, "format", "quality"))])
 
 
 def listing_path(folder: Path, shard: int) -> Path:
@@ -87,11 +88,11 @@ class ShardWriter:
     def __exit__(self, *exception: object) -> None:
         self._close_shard()
 
-    def add(self, stamp: Stamp, entry: bytes, head: int) -> None:
+    def add(self, stamp: Stamp, entry: bytes, head: int, quality: int | None = None) -> None:
         self._file = self._file or (self._folder / shard_name(self._shard)).open("xb")
         offset = self._file.tell()
         self._file.write(entry)
-        self._rows.append((*stamp, self._shard, offset, len(entry), head, ENTRY_FORMAT))
+        self._rows.append((*stamp, self._shard, offset, len(entry), head, ENTRY_FORMAT, quality))
         if offset + len(entry) >= self._shard_bytes:
             self._close_shard()
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from indexer.media.video_names import IN_VIDEO
 from indexer.records import corners
 from loader.arguments import warn
 from loader.whole_sequences import TrackedSequence
@@ -14,7 +15,7 @@ _MOST_DECIMALS = 4
 
 
 class FramePath(str):
-    """The path of a frame's original, which can also read the frame from a zip or a pack, in any process."""
+    """The path of a frame's original, which can also read the frame from a zip, a video or a pack, in any process."""
 
     sequence: TrackedSequence
     frame: int
@@ -67,6 +68,17 @@ def runs_of(sequences: Iterable[TrackedSequence]) -> list[Run]:
         names = [each.sequence for each in sequences if (each.index, each.dataset) == (index, dataset)]
         rows = index.table("boxes", dataset).filter(pl.col("sequence").is_in(names)).collect()
         by_track[index, dataset] = rows.partition_by("sequence", "track", as_dict=True)
+        if (
+            index.table("frames", dataset)
+            .filter(pl.col("sequence").is_in(names))
+            .select(IN_VIDEO.any())
+            .collect()
+            .item()
+        ):
+            warn(
+                f"{dataset} has frames in video files, so a harness cannot open their paths. Have it call each path's "
+                "`read()`, as docs/testing-a-tracker.md shows."
+            )
     for each in sequences:
         rows = by_track[each.index, each.dataset][each.sequence, each.track]
         if not rows["valid"].any():

@@ -12,7 +12,7 @@ from _framedex import Frames, Painter
 from indexer import FramedexError, UnreadableFile
 from indexer.media.mask_store import MaskStore
 from loader.arguments import check_flag
-from loader.batches import ROLES, Batch, channels_first
+from loader.batches import Batch, channels_first
 from loader.choose.catalog import Catalog
 from loader.place.windows import Windows, corners_of
 from loader.record import NONE, Record
@@ -57,7 +57,7 @@ class Images:
             yield from (each for each in zip(sample.tolist(), rows.tolist(), paths, strict=True) if each[2])
 
     def __call__(self, record: Record) -> Batch:
-        painter, roles = Painter(record.frames, record.windows), _windows_by_role(record)
+        painter, roles = Painter(record.frames, record.windows), record.windows_by_role
         shapes = {role: (len(record), own.stop - own.start, *self._size(record, own)) for role, own in roles.items()}
 
         def layers(name: str, dtype: type, *channels: int) -> Batch:
@@ -133,7 +133,7 @@ def dataset_and_category(record: Record) -> Batch:
 
 def open_frames(catalog: Catalog, rows: np.ndarray) -> Frames:
     """Open the frames at `rows` (n, K) of the `frames` table. The result's `sizes` are heights and widths (n, K, 2)."""
-    return Frames(rows, catalog.frames.files(rows).ravel().tolist(), catalog.frames.picture)
+    return Frames(rows, catalog.frames.files(rows).ravel().tolist(), catalog.frames.reader(rows))
 
 
 def paint(frames: Frames, windows: Windows, out: np.ndarray, exact: bool = True) -> Any:
@@ -142,12 +142,5 @@ def paint(frames: Frames, windows: Windows, out: np.ndarray, exact: bool = True)
     return out
 
 
-def _windows_by_role(record: Record) -> dict[str, slice]:
-    shown = record.windows.shown
-    first_target = int(np.searchsorted(shown, record.references))
-    roles = zip(ROLES, (slice(0, first_target), slice(first_target, len(shown))), strict=True)
-    return {role: own for role, own in roles if own.stop > own.start}
-
-
 def _split(record: Record, name: str, values: np.ndarray) -> Batch:
-    return {f"{role}_{name}": values[:, own].copy() for role, own in _windows_by_role(record).items()}
+    return {f"{role}_{name}": values[:, own].copy() for role, own in record.windows_by_role.items()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -99,10 +98,10 @@ def _around_boxes(boxes: np.ndarray) -> np.ndarray:
 
 
 def _pair_names(record: Record) -> dict[str, Any]:
-    """Return `id`, which is `<sequence>__<object>__<stem of the target's file>`."""
+    """Return `id`, which is `<sequence>__<object>__<stem of the target's file>`. In a video, that is the number."""
     catalog = record.catalog
     sequences, tracks = catalog.sequences.name.take(record.sequence[:, 1]), catalog.tracks.id[record.track[:, 1]]
-    stems = (PurePosixPath(catalog.frames.path(row)).stem for row in record.rows[:, 1].tolist())
+    stems = map(catalog.frames.stem, record.rows[:, 1].tolist())
     return {
         "id": [f"{sequence}__{track}__{stem}" for sequence, track, stem in zip(sequences, tracks, stems, strict=True)]
     }
