@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import (
+    bucket,
     building,
     client,
     co3d,
@@ -19,6 +20,7 @@ from benchmarks import (
     shapes,
     slow_disk,
     threads,
+    video,
 )
 from benchmarks.data import Workspace
 from framedex.bench.measuring import decode_seconds
@@ -30,6 +32,8 @@ BENCHMARKS = {
         recipes.tracking,
         peers.peers,
         slow_disk.slow_disk,
+        bucket.bucket,
+        video.video,
         recipes.anchors,
         recipes.labels,
         recipes.others,

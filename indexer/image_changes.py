@@ -2,6 +2,7 @@
 
 import logging
 
+from indexer.media.video_names import file_of
 from indexer.mining.record import note_changes, read_record, read_stamps, write_stamps
 from indexer.originals import STAMPS, find_changes
 from indexer.packing.publishing import publish_entries
@@ -24,7 +25,7 @@ class ImageChanges:
         self._stamps = read_stamps(index.generation, dataset) if is_mined else STAMPS.to_frame()
         self._of_pack = find_changes(index, dataset, self._entries, pool, thorough)
         self._of_mining = find_changes(index, dataset, self._stamps, pool, thorough)
-        self.changed = sorted({*self._of_pack.changed, *self._of_mining.changed})
+        self.changed = sorted({*map(file_of, self._of_pack.changed + self._of_mining.changed)})
 
     def record(self, draft: Draft, was_read: bool = False) -> bool:
         """Write this into a draft, and return whether there was anything to write. `was_read` lists the pack anew."""
@@ -34,8 +35,8 @@ class ImageChanges:
             publish_entries(draft, dataset, pack.applied_to(self._entries))
         if pack.changed:
             message = "Files of %s that have changed since they were packed: %d. `framedex pack` copies them again."
-            _log.warning(message, dataset, len(pack.changed))
+            _log.warning(message, dataset, len({*map(file_of, pack.changed)}))
         if len(mining.touched):
             write_stamps(draft.folder, dataset, self._stamps.update(mining.touched, on="path"))
-        note_changes(draft, dataset, self.changed)
+        note_changes(draft, dataset, pack.changed + mining.changed)
         return rewrites_pack or bool(self.changed or len(mining.touched))

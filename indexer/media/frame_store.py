@@ -70,9 +70,6 @@ class FrameStore:
 
         return read
 
-    def upright_picture(self, row: int, stored: bytes | None = None) -> Picture:
-        return self.reader(np.array([[row]]), upright=True)(row, stored)
-
     def is_decoded_from_video(self, row: int) -> bool:
         """Return whether the frame is in a video file and not packed. Such frames are cheap only in their order."""
         path, number = self.table.values(row, "path", "number")

@@ -12,8 +12,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from _framedex import File, files
+from indexer.addresses import is_absolute, is_address
 from indexer.media import jpeg, zips
 from indexer.media.disk import archive_of, read_file, read_image, read_zip_head
+from indexer.media.fetching import note_address
 from indexer.media.pictures import Picture
 from indexer.media.video import VideoPicture
 from indexer.media.video_names import file_of, video_and_number
@@ -58,7 +60,7 @@ class Storage:
 
     def absolute(self, path: str) -> str:
         """Return the absolute path of a file's original."""
-        return path if path.startswith("/") else f"{self.root}/{path}"
+        return path if is_absolute(path) else f"{self.root}/{path}"
 
     def picture(
         self, location: Location, stated_size: tuple[int, int] | None = None, stored: bytes | None = None
@@ -88,16 +90,25 @@ class Storage:
         `zip_spans` (n, 2) has an offset and a length, or 0 and -1. `sizes` (n, 2) has a width and a height, or zeros.
         """
         numbers = np.zeros((len(paths), 6), np.int64)
-        numbers[:, 1:3], numbers[:, 4:] = zip_spans, sizes
-        is_packed, names = np.zeros(len(paths), bool), [b""] * len(paths)
+        numbers[:, 0], numbers[:, 1:3], numbers[:, 4:] = -1, zip_spans, sizes
+        # Native code leaves a file without a name or a descriptor to Python: one in a bucket, or a video's frame.
+        is_packed, names, addresses = np.zeros(len(paths), bool), [b""] * len(paths), {}
         if self.pack:
             is_packed, entries = self.pack.spans(paths)
             numbers[is_packed, :4] = entries
+            if shards := self.pack.addresses:
+                addresses = {at: shards[own] for at, own in enumerate(numbers[:, 0].tolist()) if own in shards}
         for at, length in zip(np.flatnonzero(~is_packed).tolist(), zip_spans[~is_packed, 1].tolist(), strict=True):
-            path = self.absolute(paths[at])
-            if not video_and_number(path):  # Without a name, native code leaves the frame to Python.
-                names[at] = os.fsencode(path if length < 0 else archive_of(path))
-        return files(names, numbers)
+            if video_and_number(path := self.absolute(paths[at])):
+                continue
+            if is_address(path := path if length < 0 else archive_of(path)):
+                addresses[at] = path
+            else:
+                names[at] = os.fsencode(path)
+        made = files(names, numbers)
+        for at, address in addresses.items():
+            note_address(made[at], address, *numbers[at, 1:3].tolist())
+        return made
 
     def read_packed(self, location: Location, stored: bytes | None = None) -> bytes | None:
         """Read a file's copy in the pack, or return None if it has none."""

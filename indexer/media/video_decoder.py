@@ -79,14 +79,15 @@ class Decoder:
     """
 
     def __init__(self, video: Video) -> None:
-        self.video, self.position, self._wanted = video, -1, 0
+        self.video, self.position, self._wanted, self._next_place = video, -1, 0, 0
         self._stream: VideoStream | None = None
         self._frames: Generator[tuple[int, VideoFrame], None, None] | None = None
         self._last: VideoFrame | None = None
 
     def is_on_the_way_to(self, number: int) -> bool:
         """Return whether going on reaches a frame at least as soon as seeking would."""
-        return self._last is not None and self.video.start_for(number).number - 1 <= self.position <= number
+        key = self.video.start_for(number).key
+        return self._last is not None and self.position <= number and (key is None or key.place <= self._next_place)
 
     def frame(self, number: int) -> "VideoFrame":
         """Return a frame as it is stored. One that is damaged, or follows from a damaged one, is an error."""
@@ -155,6 +156,7 @@ class Decoder:
         stream, packets = self._packets_from(key)
         codec, numbers = stream.codec_context, self.video.numbers
         for place, packet in enumerate(packets, key.place if key else 0):
+            self._next_place = place + 1
             if numbers is not None and codec.name == "h264":  # In HEVC, a higher layer may need such a frame.
                 codec.skip_frame = "NONREF" if numbers[place] < self._wanted else "DEFAULT"
             try:

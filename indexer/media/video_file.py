@@ -2,6 +2,7 @@
 
 import io
 import os
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from indexer import limits
+from indexer.addresses import is_address
 from indexer.errors import UnreadableFile
 from indexer.extras import import_extra
 from indexer.media import zips
@@ -26,6 +28,7 @@ _SAFE_OPTIONS = {
 }
 _BLOCK_BYTES = 2**18
 _BLOCKS_SUMMED, _SUMMED_BYTES = 8, 2**15
+_TRUSTED_S = 10
 
 
 class VideoFile(NamedTuple):
@@ -39,7 +42,7 @@ class VideoFile(NamedTuple):
     def at(cls, path: str) -> Self:
         """Look at the file with this absolute path. One that is out of reach raises `UnreadableFile`."""
         try:
-            status = zips.status(path)
+            status = _recent_status(path, int(time.monotonic() / _TRUSTED_S)) if is_address(path) else zips.status(path)
         except OSError:
             _reader(path)(0, 1)  # It names the cause, or waits for a passing one to end.
             status = zips.status(path)
@@ -47,6 +50,12 @@ class VideoFile(NamedTuple):
 
     def open(self) -> "_Bytes":
         return _Bytes(self)
+
+
+@lru_cache(maxsize=256)
+def _recent_status(address: str, period: int) -> zips.Status:
+    """In a bucket each look is a request, which is too much for every frame."""
+    return zips.status(address)
 
 
 @lru_cache(maxsize=64)

@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 from rich.filesize import decimal
 
+from indexer.addresses import under
 from indexer.arguments import as_index, as_list
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, reopened
@@ -110,7 +111,7 @@ def pack(
                 note_changes(draft, name, changed[name])
         for name in names:
             shutil.rmtree(work / name)
-    if lost := [index.roots[name] / path for name in names for path in damaged[name]]:
+    if lost := [under(index.roots[name], path) for name in names for path in damaged[name]]:
         raise FramedexError(
             f"{index.path} is packed, but {len(lost):,} of its copies are damaged and have no readable original, such "
             f"as {lost[0]}. Restore those and pack again, or first leave them out with `framedex check --update`."
