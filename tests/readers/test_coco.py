@@ -91,7 +91,15 @@ def test_an_option_may_be_a_path_object(root, build):
 
 
 def test_a_faulty_record_costs_only_itself(root, build):
-    faulty = [None, box(2, bbox=[1]), box(3, image_id=9), box(7, bbox=[]), box(8, iscrowd="x"), box(4, bbox=[None] * 4), {"id": 5}]
+    faulty = [
+        None,
+        box(2, bbox=[1]),
+        box(3, image_id=9),
+        box(7, bbox=[]),
+        box(8, iscrowd="x"),
+        box(4, bbox=[None] * 4),
+        {"id": 5},
+    ]
     write_coco(root / "labels.json", ["a.jpg", 5, "\ud800", "../up.jpg"], [box(1), *faulty, box(6)])
     index = build(root, "coco")
     assert column(index.boxes, "track") == [1, 6]
