@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from indexer import limits
+from indexer.own_values import check_count
 from indexer.records import PER_BOX, BadSequence, Sequence, check_extent
 
 Columns = dict[str, np.ndarray]
@@ -24,7 +25,8 @@ class Sequences:
     boxes       frame, corners (n, 4), [mask, and any of `PER_BOX`]
 
     The columns in brackets may be left out. Text is held as objects, and every track has a box. `annotated` and
-    those of `PER_BOX` are NaN where the reader does not say. `columns` are the user's own, with one value per box.
+    those of `PER_BOX` are NaN where the reader does not say. `columns` are the user's own, with one value per box, and
+    `frame_columns` those with one per frame.
     """
 
     sequences: Columns
@@ -32,6 +34,7 @@ class Sequences:
     tracks: Columns
     boxes: Columns
     columns: Columns = field(default_factory=dict)
+    frame_columns: Columns = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         frames, boxes = len(self.frames["path"]), len(self.boxes["frame"])
@@ -80,6 +83,7 @@ class Sequences:
                 "mask": _spread([objects(t.masks) if t.masks else None for t in tracks], box_counts, None, object),
                 **{name: _spread([getattr(t, name) for t in tracks], box_counts, np.nan, "f4") for name in PER_BOX},
             },
+            _joined_own([track.columns for track in tracks], box_counts),
         )
 
     @classmethod
@@ -87,7 +91,11 @@ class Sequences:
         if len(parts) < 2:
             return parts[0] if parts else cls.of([])
         levels = zip(*((part.sequences, part.frames, part.tracks, part.boxes) for part in parts), strict=True)
-        return cls(*({name: np.concatenate([own[name] for own in level]) for name in level[0]} for level in levels))
+        return cls(
+            *({name: np.concatenate([own[name] for own in level]) for name in level[0]} for level in levels),
+            _joined_own([part.columns for part in parts], _lengths(part.boxes["frame"] for part in parts)),
+            _joined_own([part.frame_columns for part in parts], _lengths(part.frames["path"] for part in parts)),
+        )
 
     def only(self, is_kept: np.ndarray) -> Self:
         """Return the sequences for which `is_kept` is true."""
@@ -96,7 +104,8 @@ class Sequences:
         frames, tracks = (np.repeat(is_kept, self.sequences[name]) for name in ("num_frames", "num_tracks"))
         boxes = np.repeat(tracks, self.tracks["num_boxes"])
         levels = (self.sequences, is_kept), (self.frames, frames), (self.tracks, tracks), (self.boxes, boxes)
-        return type(self)(*({name: column[rows] for name, column in level.items()} for level, rows in levels))
+        own = (self.columns, boxes), (self.frame_columns, frames)
+        return type(self)(*({name: column[rows] for name, column in level.items()} for level, rows in (*levels, *own)))
 
     def track_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each track's first frame and its last."""
@@ -146,6 +155,19 @@ def _lengths(values: Iterable[Any]) -> np.ndarray:
 
 def _sums(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.bincount(owners(counts), values, len(counts))
+
+
+def _joined_own(parts: list[Any], counts: np.ndarray) -> Columns:
+    """Join the own columns of several owners, which need not have the same ones. A value that one lacks is None."""
+    names, joined = dict.fromkeys(name for part in parts for name in part), {}
+    check_count(names)
+    for name in names:
+        given = [part.get(name) for part in parts]
+        if all(isinstance(each, np.ndarray) and each.dtype == given[0].dtype for each in given):
+            joined[name] = np.concatenate(given)
+        else:
+            joined[name] = _spread([each if each is None else objects(each) for each in given], counts, None, object)
+    return joined
 
 
 def _spread(values: list[Any], counts: np.ndarray, default: Any, dtype: Any, *shape: int) -> np.ndarray:

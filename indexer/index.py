@@ -2,21 +2,26 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from html import escape
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from indexer.addresses import is_address, place_named, require_local
 from indexer.errors import FramedexError
+from indexer.forks import require_working_polars
 from indexer.media.named_frames import NamedFrames
 from indexer.mining.queries import mined_table, nearest_tracks
-from indexer.schema import MINED_TABLES
+from indexer.schema import KEYS, MINED_TABLES
 from indexer.store.format_1 import is_format_1
-from indexer.store.layout import current_generation, index_folder
+from indexer.store.layout import current_generation
 from indexer.store.locks import Hold
 from indexer.store.manifest import read_manifest
 from indexer.store.older_frames import has_box
+from indexer.store.own_columns import OwnColumns
+from indexer.store.uploads import cached_generation
 from indexer.summary import counts
 from indexer.tables import Tables
 
@@ -48,14 +53,15 @@ class Index(Tables):
     def __init__(
         self, path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False
     ) -> None:
-        generation = current_generation(path := index_folder(path))
+        path = place_named(path)
+        generation = cached_generation(path) if is_address(path) else current_generation(path)
         self.snapshot, self._hold = snapshot, Hold(generation)
         super().__init__(path, generation, read_manifest(generation))
         self._frames: dict[str, NamedFrames] = {}
         self._annotated: dict[str, pl.LazyFrame] = {}
         for name, root in (roots or {}).items():
             self._require(name)
-            self.roots[name] = Path(root).expanduser().absolute()
+            self.roots[name] = place_named(root)
 
     @property
     def sequences(self) -> pl.LazyFrame:
@@ -133,18 +139,24 @@ class Index(Tables):
             self._require(dataset)
         if name in MINED_TABLES:
             return mined_table(self, name, dataset)
+        require_working_polars()
         datasets = [dataset] if dataset else self.datasets
-        if name == "frames" and any(is_format_1(self.generation, each) for each in datasets):
-            return pl.concat(map(self._frames_with_annotated, datasets))
+        is_older = name == "frames" and any(is_format_1(self.generation, each) for each in datasets)
+        if is_older or (name in KEYS and self._own_columns.schema(name)):
+            return pl.concat(self._own_columns.beside(self._core_table(name, each), name, each) for each in datasets)
         return super().table(name, dataset)
 
-    def _frames_with_annotated(self, dataset: str) -> pl.LazyFrame:
-        frames = super().table("frames", dataset)
-        if not is_format_1(self.generation, dataset):
-            return frames
+    @cached_property
+    def _own_columns(self) -> OwnColumns:
+        return OwnColumns(self.generation, self.table_file)
+
+    def _core_table(self, name: str, dataset: str) -> pl.LazyFrame:
+        rows = super().table(name, dataset)
+        if name != "frames" or not is_format_1(self.generation, dataset):
+            return rows
         if dataset not in self._annotated:
             self._annotated[dataset] = pl.LazyFrame({"annotated": has_box(self.generation, dataset)})
-        return pl.concat([frames.drop("annotated"), self._annotated[dataset]], how="horizontal")
+        return pl.concat([rows.drop("annotated"), self._annotated[dataset]], how="horizontal")
 
     def sql(self, query: str) -> pl.DataFrame:
         """Run a query in Polars' SQL dialect over the tables, and return its rows. Every int32 column is int64 here."""
@@ -184,6 +196,7 @@ class Index(Tables):
 def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False) -> Index:
     """Open an index. `roots` gives the new folder of any dataset that has moved.
 
+    The index and the roots may be addresses such as `s3://bucket/name`.
     Loaders and exports refuse a dataset whose annotations have changed since its build, unless `snapshot` is set.
     """
     return Index(path, roots=roots, snapshot=snapshot)
@@ -191,7 +204,7 @@ def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None, sna
 
 def reopened(index: Index) -> Index:
     """Return the newest generation, with the roots that the user gave for those datasets that it still has."""
-    newest = Index(index.path, snapshot=index.snapshot)
+    newest = Index(require_local(index.path), snapshot=index.snapshot)
     for name, root in index.roots.items():
         if name in newest.roots and root != Path(index.manifest[name].root):
             newest.roots[name] = root

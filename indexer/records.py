@@ -114,6 +114,8 @@ class Sequence:
         positions = track.positions
         if np.shape(track.boxes) != (len(positions), 4):
             raise BadSequence(f"track {track.id} has boxes of {np.shape(track.boxes)}, not ({len(positions)}, 4)")
+        if misfits := [name for name, values in track.columns.items() if len(values) != len(positions)]:
+            raise BadSequence(f"the column {misfits[0]!r} of track {track.id} does not have one value for each box")
         if positions[0] < 0 or positions[-1] >= len(self.frames):
             raise BadSequence(f"track {track.id} reaches outside the {len(self.frames)} frames")
         if len(positions) > 1 and (np.diff(positions) <= 0).any():

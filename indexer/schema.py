@@ -88,8 +88,22 @@ TABLES: dict[str, pa.Schema] = {
 
 MINED_TABLES = ("items", "embeddings", "neighbours")
 
+# The tables that can have columns of the user's own, with the columns that name a row.
+KEYS = {
+    "sequences": ("dataset", "sequence"),
+    "frames": ("dataset", "sequence", "frame"),
+    "tracks": ("dataset", "sequence", "track"),
+    "boxes": ("dataset", "sequence", "track", "frame"),
+}
+# The folders of those columns: of the ones that annotations give, and of the ones that are added to an index.
+OWN, ADDED = ({table: f"{origin}_{table}" for table in KEYS} for origin in ("own", "added"))
+FRAME_NAME = "_frame"  # Beside added values, what finds their frame again after a refresh has moved it.
+
 # A table is a folder of the index, so a reader cannot give one of its own any of these names.
-RESERVED_NAMES = frozenset({*TABLES, *MINED_TABLES, "arrays", "mining", "packs", "checksums", "current", "generations"})
+RESERVED_NAMES = frozenset(
+    {*TABLES, *MINED_TABLES, *OWN.values(), *ADDED.values()}
+    | {"arrays", "mining", "packs", "checksums", "current", "generations"}
+)
 
 DATASET_NAME = r"\w[\w.+-]{0,99}"  # It becomes a file name.
 

@@ -45,7 +45,8 @@ def annotated_frames(index: Index, dataset: str, offset: int) -> pl.DataFrame:
     frames, vehicle = index.table("frames", dataset), index.table("vehicle", dataset)
     cameras = index.table("cameras", dataset).select(*key, "cx", "cy", focal_length=pl.mean_horizontal("fx", "fy"))
     later = (
-        frames.join(vehicle, on=key, how="left")
+        frames.select(*key, "number", "exists")
+        .join(vehicle, on=key, how="left")
         .with_columns(number=pl.col("number") - offset, next_frame=pl.when("exists").then("frame"))
         .select("sequence", "number", "next_frame", next_timestamp_ns="timestamp_ns")
     )

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from indexer.columns import Sequences, owners, starts
 from indexer.errors import FramedexError, Problem
-from indexer.schema import ARRAYS, TABLES, Slot
+from indexer.own_values import typed
+from indexer.schema import ARRAYS, OWN, TABLES, Slot
 
 
 def _table(schema: pa.Schema, dataset: str, columns: dict[str, Any]) -> pa.Table:
@@ -39,6 +40,7 @@ class Flattened:
     def __init__(self, dataset: str, batch: Sequences) -> None:
         self._dataset, self._sequences, self._frames = dataset, batch.sequences, batch.frames
         self._tracks, self._marks = batch.tracks, batch.boxes
+        self._own = {"boxes": batch.columns, "frames": batch.frame_columns}
         self._names = pa.array(batch.sequences["name"], pa.string())
         self._frame_counts, self._box_counts = batch.sequences["num_frames"], batch.tracks["num_boxes"]
         self._frame_sequence = owners(self._frame_counts)
@@ -88,6 +90,8 @@ class Flattened:
             except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
                 fault = f"The reader of {self._dataset} gives rows that do not fit the table {name} ({error})."
                 raise FramedexError(f"{fault} Give each declared column a list of its type.") from error
+        for name, own in self._own.items():
+            parts[OWN[name]] = [pa.table({column: typed(values) for column, values in own.items()})]
         return {name: pa.concat_tables(tables) for name, tables in parts.items()}
 
     def slots(self) -> pa.Table:

@@ -9,6 +9,7 @@ import polars as pl
 
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.schema import TABLES
 from indexer.splits import ALL, Members, members_of, require_known
 
 _ROWS_PER_BATCH = 2**16
@@ -53,6 +54,7 @@ class Selection:
         for spans in _spans(self._index, dataset):
             tables = (
                 self._index.table(table, dataset)
+                .select(TABLES[table].names)  # An own column could have the name of one of COCO's.
                 .slice(start, length)
                 .collect()
                 .with_columns(id=pl.int_range(pl.len()) + (earlier[table] + start + 1))
@@ -88,6 +90,7 @@ def _spans(index: Index, dataset: str) -> Iterator[dict[str, tuple[int, int]]]:
     boxes = index.table("tracks", dataset).group_by("sequence").agg(boxes=pl.col("num_boxes").sum())
     sizes = (
         index.table("sequences", dataset)
+        .select(TABLES["sequences"].names)
         .join(boxes, on="sequence", how="left", maintain_order="left")
         .select(sequences=pl.lit(1), frames="num_frames", tracks="num_tracks", boxes=pl.col("boxes").fill_null(0))
         .cast(pl.Int64)

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 
 from indexer import FramedexError
-from indexer.schema import Slot
+from indexer.schema import ARRAYS, Slot
 from loader.batches import Batch
 from loader.choose.filtering import column_tables
 from loader.choose.slot_set import SlotSet
@@ -30,7 +30,7 @@ class Columns:
         self._tables, self._values = {name: tables[name] for name in names}, {}
         for name, table in self._tables.items():
             _refuse_nulls(example, table, name)
-            if table != "frames":  # Those are mapped already, and shared between the ranks.
+            if table != "frames" or name not in ARRAYS["frames"].names:  # Those are mapped, and shared between ranks.
                 self._values[name] = catalog.table(table).select(name).collect().to_series().rechunk().to_arrow()
         if "boxes" in self._tables.values():
             self._annotated = SlotSet(catalog.slots.holds(lambda flags: flags & np.uint8(Slot.ANNOTATED) > 0, "flags"))
@@ -40,11 +40,10 @@ class Columns:
         for name, table in self._tables.items():
             rows = np.where(record.frame == NONE, NONE, self._rows(record, table))
             found = rows[rows != NONE]
-            cells = (
-                record.catalog.frames.table.take(name, found) if table == "frames" else self._values[name].take(found)
-            )
+            is_mapped = name not in self._values
+            cells = record.catalog.frames.table.take(name, found) if is_mapped else self._values[name].take(found)
             values = _blank(cells.type, rows.shape)
-            values[rows != NONE] = cells.to_numpy(zero_copy_only=False)
+            values[rows != NONE] = cells.to_pylist() if values.dtype == object else cells.to_numpy(zero_copy_only=False)
             result |= record.split(name, values)
         return {key: values.tolist() if values.dtype == object else values for key, values in result.items()}
 

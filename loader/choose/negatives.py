@@ -57,7 +57,7 @@ class MinedItems:
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self.mined = catalog, Mined(catalog.index, catalog.datasets)
-        tracks = catalog.table("tracks").with_row_index("row")
+        tracks = catalog.table("tracks").select("dataset", "sequence", "track").with_row_index("row")
         items = self.mined.items().lazy().join(tracks, ["dataset", "sequence", "track"], "left", maintain_order="left")
         placed = items.select(pl.col("row").cast(pl.Int64).fill_null(NONE), "frame").collect()
         self.track, self.frame = placed["row"].to_numpy(), placed["frame"].to_numpy()

@@ -71,7 +71,9 @@ def frame_values(catalog: Catalog, values: pl.Expr) -> np.ndarray:
 def _frames_with_sequences(catalog: Catalog) -> pl.LazyFrame:
     """Return one row per frame, with all that `where` sees."""
     keys = ["dataset", "sequence"]
-    frames = pl.concat([catalog.table("frames"), catalog.table("co3d_frames").drop(*keys, "frame")], how="horizontal")
+    frames = catalog.table("frames")
+    further = catalog.table("co3d_frames").drop(frames.collect_schema().names(), strict=False)
+    frames = pl.concat([frames, further], how="horizontal")
     for sequences in (catalog.table("sequences"), catalog.table("co3d_sequences")):
         frames = frames.join(sequences, on=keys, how="left", maintain_order="left")
     return frames
