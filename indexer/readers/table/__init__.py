@@ -11,8 +11,9 @@ from indexer.facts import Facts
 from indexer.files import Files
 from indexer.jobs import Job
 from indexer.parsing.box_formats import check_options, check_scale
-from indexer.readers.table.cells import SUFFIXES, cells_of, looks_like_table, read_cells
-from indexer.readers.table.rows import BOX, box_columns, checked_rows
+from indexer.parsing.cells import SUFFIXES, Cells, cells_of, looks_like_table, read_cells
+from indexer.readers.table.optional import with_optional
+from indexer.readers.table.rows import BOX, HEADINGS, box_columns, checked_rows
 from indexer.readers.table.sequences import jobs
 
 _FILES_PROBED = 20
@@ -32,7 +33,7 @@ def scan(
     files: Files, file: str | None = None, box_format: str | None = None, normalized: bool | None = None
 ) -> Iterator[Job]:
     path = file or _only_table(files)
-    return _scan_cells(files, read_cells(files, path), path, box_format, normalized)
+    return _scan_cells(files, read_cells(files, path, HEADINGS), path, box_format, normalized)
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,22 @@ class InMemory:
     def scan(
         self, files: Files, box_format: str | None = None, normalized: bool | None = None, in_memory: bool = True
     ) -> Iterator[Job]:
-        return _scan_cells(files, cells_of(self.table, "<DataFrame>"), "<DataFrame>", box_format, normalized)
+        return _scan_cells(files, cells_of(self.table, "<DataFrame>", HEADINGS), "<DataFrame>", box_format, normalized)
 
 
 def _scan_cells(
-    files: Files, cells: pl.DataFrame, path: str, box_format: str | None, normalized: bool | None
+    files: Files, cells: Cells, path: str, box_format: str | None, normalized: bool | None
 ) -> Iterator[Job]:
     check_options(box_format, normalized)
-    columns, box_format = box_columns(cells.columns, box_format, path)
-    rows = checked_rows(files, cells, columns, path)
+    columns, box_format = box_columns(cells.known.columns, box_format, path)
+    rows = checked_rows(files, cells.known, columns, path)
     check_scale(rows.filter("has_box").select(BOX).to_numpy(), normalized, path)
-    return jobs(files, rows, box_format, bool(normalized))
+    rows, own = with_optional(files, rows, cells, columns, path)
+    return jobs(files, path, rows, own, box_format, bool(normalized))
 
 
 def _tables(files: Files) -> list[str]:
-    return [name for name in files.names("", SUFFIXES)[:_FILES_PROBED] if looks_like_table(files, name)]
+    return [name for name in files.names("", SUFFIXES)[:_FILES_PROBED] if looks_like_table(files, name, HEADINGS)]
 
 
 def _only_table(files: Files) -> str:

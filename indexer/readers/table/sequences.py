@@ -11,25 +11,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from indexer.addresses import is_absolute, is_address
 from indexer.columns import Columns, Sequences, objects, owners, run_lengths, starts
-from indexer.errors import UnreadableFile
 from indexer.files import Files, Input
 from indexer.jobs import Job
 from indexer.parsing.box_formats import to_corners
-from indexer.parsing.frames import first_size, image_size, listed_frames
-from indexer.parsing.own_data import every_size
+from indexer.parsing.frames import is_listed, listed_frames
 from indexer.parsing.split_names import STANDARD_SPLITS, split_named
+from indexer.readers.table.frames import TableFrames
 from indexer.readers.table.rows import BOX
-from indexer.records import BadSequence, Frames
+from indexer.records import BadSequence
 
 _ROWS_PER_JOB = 4096
+_ROWS_PER_VIDEO = 512  # What listing a video's frames counts as.
+_BOX_FLAGS = ("occluded", "out_of_view", "truncated", "is_crowd")
 
 
 class _Unconfined(Files):
     """A user's own table may point anywhere."""
 
     def absolute(self, path: str) -> str:
-        return path if path.startswith("/") else f"{self._root}/{path}"
+        return path if is_absolute(path) else f"{self._root}/{path}"
 
 
 @contextmanager
@@ -43,49 +45,84 @@ def _unconfined(files: Files) -> Iterator[Files]:
 
 def _watchable(seen: Input, anywhere: Files) -> Input:
     """Return the input with a path that a later build can check: within the root, or absolute."""
+    if is_address(seen.path):
+        return seen
     return replace(seen, path=os.path.realpath(anywhere.absolute(seen.path))) if ".." in seen.path.split("/") else seen
 
 
-def jobs(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -> Iterator[Job]:
+def jobs(
+    files: Files, table: str, rows: pl.DataFrame, own: dict[str, pl.Series], box_format: str, normalized: bool
+) -> Iterator[Job]:
+    """Yield the jobs for the rows of the file `table`. A row's `cell` is its place in the `own` columns."""
     with _unconfined(files) as anywhere:  # Here, so that a folder is listed once however many jobs share it.
         exists = np.asarray(listed_frames(anywhere, rows["path"].to_list()).exists, bool)
-    rows = rows.with_columns(exists=pl.Series(exists), first=pl.col("line").min().over("sequence"))
-    rows = rows.sort("first", "track", "position").with_row_index("row")
-    rows = rows.select(
+        rows = _without_missing_masks(anywhere, rows.with_columns(exists=pl.Series(exists)))
+    on_frames = [name for name, values in own.items() if _describes_frames(rows, values)]
+    rows = rows.with_columns(first=pl.col("line").min().over("sequence")).sort("first", "track", "position")
+    work = 1 + (pl.col("in_video") & pl.col("first").is_first_distinct()) * _ROWS_PER_VIDEO
+    rows = rows.with_columns(work=work.cum_sum() - work).select(
         *("sequence", "path", "exists", "frame", "position", "has_box", *BOX, "visible_ratio", "category", "split"),
+        *("line", "cell", "in_video", "mask_path", "description", *_BOX_FLAGS),
         track=pl.col("track").fill_null(0),
-        absent=~pl.col("visible").fill_null(True),
-        job=pl.col("row").min().over("first") // _ROWS_PER_JOB,
+        absent=(~pl.col("visible") | ~pl.col("present") | pl.col("out_of_view")).fill_null(False),
+        annotated=pl.col("annotated").fill_null(True) & ~pl.col("is_faulty"),
+        job=pl.col("work").min().over("first") // _ROWS_PER_JOB,
     )
     for part in rows.partition_by("job", include_key=False):
-        yield Job(None, partial(_read, rows=part, box_format=box_format, normalized=normalized))
+        values = {name: _as_array(column.gather(part["cell"])) for name, column in own.items()}
+        yield Job(None, partial(_read, table, part, values, on_frames, box_format, normalized))
 
 
-def _read(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -> Sequences:
-    """Read rows that are in order of sequence, track and position."""
-    columns = {column.name: column.to_numpy() for column in rows}
+def _without_missing_masks(files: Files, rows: pl.DataFrame) -> pl.DataFrame:
+    named = rows["mask_path"].drop_nulls().unique(maintain_order=True)
+    if missing := [path for path in named if not is_listed(files, path)]:
+        message = f"{len(missing):,} of {len(named):,} masks are missing, from this one on; restore them"
+        files.report("missing_file", message, missing[0])
+        return rows.with_columns(pl.col("mask_path").replace(missing, None))
+    return rows
+
+
+def _describes_frames(rows: pl.DataFrame, own: pl.Series) -> bool:
+    """Return whether rows without a box have values, which `boxes` cannot hold, and each frame has only one."""
+    if not own.gather(rows.filter(~pl.col("has_box"))["cell"]).count():
+        return False
+    values = rows.select("sequence", "position", value=own.gather(rows["cell"])).drop_nulls().unique()
+    return not values.drop("value").is_duplicated().any()
+
+
+def _as_array(column: pl.Series) -> np.ndarray:
+    is_exact = column.dtype.is_float() or (column.dtype in (pl.Int64, pl.Boolean) and not column.has_nulls())
+    return column.to_numpy() if is_exact else objects(column.to_list())
+
+
+def _read(
+    table: str, rows: pl.DataFrame, own: Columns, on_frames: list[str], box_format: str, normalized: bool, files: Files
+) -> Sequences:
+    """Read rows that are in order of sequence, track and position. `own` has a value for each."""
+    flags = (column.cast(pl.Float32) if column.name in _BOX_FLAGS else column for column in rows)
+    columns = {column.name: column.to_numpy() for column in flags}
     row_counts = run_lengths(columns["sequence"])
     owner, names = owners(row_counts), columns["sequence"][starts(row_counts)]
-    frame_counts = np.maximum.reduceat(columns["position"], starts(row_counts)) + 1
-    frame_row = starts(frame_counts)[owner] + columns["position"]
-    _, first = np.unique(frame_row, return_index=True)
-    frames = {name: columns[name][first] for name in ("path", "exists")}
-    frames["number"] = columns["frame" if columns["frame"].dtype.kind == "i" else "position"][first]
     with _unconfined(files) as anywhere:
-        frames["size"], is_kept = _sizes(anywhere, names, frame_counts, frames, normalized)
+        found = TableFrames(anywhere, table, columns, row_counts, normalized)
+    frames, frame_counts, frame_row = found.columns, found.counts, found.of_rows
+    columns["has_box"] = columns["has_box"] & (frame_row >= 0)
 
     boxed = {name: values[columns["has_box"]] for name, values in (columns | {"owner": owner}).items()}
     box_counts = run_lengths(boxed["owner"], boxed["track"])
-    categories = objects(next(filter(None, own), None) for own in _pieces(boxed["category"], box_counts))
+    categories = objects(next(filter(None, each), None) for each in _pieces(boxed["category"], box_counts))
     track_counts = np.bincount(boxed["owner"][starts(box_counts)], minlength=len(names))
     scales = frames["size"][frame_row[columns["has_box"]]] if normalized else None
-    lists = objects(tuple(dict.fromkeys(filter(None, own))) for own in _pieces(columns["split"], row_counts))
+    lists = objects(tuple(dict.fromkeys(filter(None, each))) for each in _pieces(columns["split"], row_counts))
     read = Sequences(
         {
             "name": names,
             "lists": lists,
-            "category": objects(own[0] if len(set(own)) == 1 else None for own in _pieces(categories, track_counts)),
-            "is_video": frame_counts > 1,
+            "category": objects(each[0] if len(set(each)) == 1 else None for each in _pieces(categories, track_counts)),
+            "description": objects(
+                next(filter(None, each), None) for each in _pieces(columns["description"], row_counts)
+            ),
+            "is_video": (frame_counts > 1) | columns["in_video"][starts(row_counts)],
             "num_frames": frame_counts,
             "num_tracks": track_counts,
         },
@@ -97,30 +134,13 @@ def _read(files: Files, rows: pl.DataFrame, box_format: str, normalized: bool) -
             "absent": boxed["absent"],
             "obscured": boxed["visible_ratio"] == 0,
             "visible_ratio": boxed["visible_ratio"],
+            **{name: boxed[name] for name in _BOX_FLAGS},
         },
-    ).only(is_kept)
+        {name: values[columns["has_box"]] for name, values in own.items()},
+        {name: found.per_frame(own[name]) for name in on_frames},
+    ).only(found.is_readable)
     read.sequences["split"] = objects(map(partial(_split, files), read.sequences["name"], read.sequences["lists"]))
     return read.within_limits(partial(_report_too_large, files, read))
-
-
-def _sizes(
-    files: Files, names: np.ndarray, counts: np.ndarray, frames: Columns, normalized: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each frame's size (N, 2), and whether each sequence has the sizes that its boxes need."""
-    sizes, is_kept = list[Any](), np.ones(len(names), bool)
-    paths, exists = (_pieces(frames[name], counts) for name in ("path", "exists"))
-    for row, (files.sequence, own, on_disk) in enumerate(zip(names, paths, exists, strict=True)):
-        if not normalized:
-            size = image_size(files, own[0]) if on_disk == [True] else first_size(files, Frames(own, on_disk))
-            sizes += [size or (0, 0)] * len(own)
-            continue
-        try:
-            sizes += every_size(files, Frames(own, on_disk)).tolist()
-        except UnreadableFile as error:
-            files.report_unreadable(error)
-            sizes += [(0, 0)] * len(own)
-            is_kept[row] = False
-    return np.array(sizes, np.int32), is_kept
 
 
 def _report_too_large(files: Files, read: Sequences, row: int, error: BadSequence) -> None:
