@@ -6,6 +6,8 @@ BYTES_PER_IMAGE = 2**29
 BYTES_PER_LINE = 2**22
 BYTES_PER_TEXT_FILE = 2**28
 LINES_PER_TEXT_FILE = 2**24
+TAGS_PER_XML_FILE = 2**23
+BYTES_PER_YAML_FILE = 2**20
 BYTES_PER_JSON_FILE = 2**32
 BYTES_PER_UNPACKED_JSON = 2**30
 # Parsed JSON takes several times the room of its text, and a list of `{}` far more. Any file may take the first of

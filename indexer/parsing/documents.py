@@ -5,10 +5,11 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 
 from defusedxml import DefusedXmlException, ElementTree
 
@@ -115,18 +116,44 @@ def _check_depth(value: Any, most: int, path: str) -> None:
 
 def read_xml(files: Files, path: str) -> Element:
     text = decode(files.read(path, limits.BYTES_PER_LINE), path)
-    try:
+    with _parsing_xml(path):
         root = ElementTree.fromstring(text.lstrip())
-    except ParseError as error:
-        reason = f"this is not valid XML ({error}); correct it or fetch it again"
-        raise UnreadableFile(path, "damaged_file", reason, error.position[0]) from None
-    except DefusedXmlException:
-        raise UnreadableFile(path, "over_limit", "XML entities are not allowed; remove them") from None
     level = [root]
     for _ in range(limits.NESTING_DEPTH):
         if not (level := [child for element in level for child in element]):
             return root
     raise _too_deep(path, "XML")
+
+
+def read_long_xml(files: Files, path: str) -> Iterator[Element]:
+    """Yield the children of an XML file's root one by one, so that the whole tree is never in memory."""
+    data = decode(files.read(path), path).lstrip().encode()
+    if data.count(b"<") > limits.TAGS_PER_XML_FILE:
+        reason = f"it is past the limit of {limits.TAGS_PER_XML_FILE:,} tags; export it in parts"
+        raise UnreadableFile(path, "over_limit", reason)
+    parser, parents = ElementTree.XMLParser(target=TreeBuilder(), encoding="utf-8"), []
+    with _parsing_xml(path):
+        for event, element in ElementTree.iterparse(io.BytesIO(data), ("start", "end"), parser):
+            if event == "start":
+                parents.append(element)
+                if len(parents) > limits.NESTING_DEPTH:
+                    raise _too_deep(path, "XML")
+                continue
+            parents.pop()
+            if len(parents) == 1:
+                yield element
+                parents[0].remove(element)
+
+
+@contextmanager
+def _parsing_xml(path: str) -> Iterator[None]:
+    try:
+        yield
+    except ParseError as error:
+        reason = f"this is not valid XML ({error}); correct it or fetch it again"
+        raise UnreadableFile(path, "damaged_file", reason, error.position[0]) from None
+    except DefusedXmlException:
+        raise UnreadableFile(path, "over_limit", "XML entities are not allowed; remove them") from None
 
 
 def _too_deep(path: str, language: str) -> UnreadableFile:
