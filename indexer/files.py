@@ -1,5 +1,6 @@
 """A reader's only way to a dataset's files. It notes what was read and what was wrong."""
 
+import io
 import os
 import re
 import stat
@@ -12,8 +13,9 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from indexer import limits
+from indexer.addresses import is_absolute, is_address
 from indexer.errors import Problem, Severity, UnreadableFile
-from indexer.media import zips
+from indexer.media import bucket, zips
 from indexer.media.disk import LASTING_ERRORS, read_file
 from indexer.store.layout import is_index
 
@@ -142,6 +144,8 @@ class Files:
 
     def stream(self, path: str) -> IO[bytes]:
         """Open a file that is too large to hold in memory."""
+        if is_address(self.absolute(path)):
+            return io.BytesIO(self.read(path, limits.BYTES_PER_JSON_FILE))
         status = self.status(path)
         self.note(path, "file", status, None)
         with _named(path):
@@ -165,7 +169,7 @@ class Files:
 
     def absolute(self, path: str) -> str:
         """Return the absolute form of a path. One that leaves the root raises `UnreadableFile`."""
-        if path.startswith("/") or ".." in path.split("/") or "\0" in path:
+        if is_absolute(path) or ".." in path.split("/") or "\0" in path:
             raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
         return f"{self._root}/{path}"
 
@@ -216,6 +220,10 @@ class Files:
         return {name: entries[name] for name in sorted(entries) if not is_clutter(name)}, f"{archive.checksum}/"
 
     def _scan(self, folder: str) -> dict[str, bool]:
+        if is_address(place := self.absolute(folder)):
+            return {
+                name: is_folder for name, is_folder in sorted(bucket.listing(place).items()) if not is_clutter(name)
+            }
         try:
             with os.scandir(self.absolute(folder)) as found:
                 entries = {

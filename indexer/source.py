@@ -35,6 +35,7 @@ class Source:
             raise FramedexError("A source's table must be a Polars DataFrame, and its format table.")
         if self.path == "":  # Usually an unset shell variable, which would otherwise index the working folder.
             raise FramedexError("A source has an empty path. Give the dataset's root, or . for this folder.")
+        _require_local(self.path)
         if self.name is not None and not re.fullmatch(DATASET_NAME, self.name):
             raise FramedexError(f"{self.name!r} cannot name a dataset; use letters, digits and . _ + -")
 
@@ -43,6 +44,7 @@ def parse_source(text: str, formats: Collection[str]) -> Source:
     """Parse `PATH`, `FORMAT:PATH`, `NAME=FORMAT:PATH` or `NAME=PATH`. A path that exists is taken as it stands."""
     if _exists(text):
         return Source(text)
+    _require_local(text)
     name, separator, rest = text.partition("=")
     if not separator or ":" in name or "/" in name:
         name, rest = "", text
@@ -50,6 +52,14 @@ def parse_source(text: str, formats: Collection[str]) -> Source:
     if not separator or "/" in format or (format not in formats and _exists(rest)):
         format, path = "", rest
     return Source(path, format or None, name=name or None)
+
+
+def _require_local(path: str | Path) -> None:
+    if "://" in str(path) and not _exists(str(path)):  # The message does not repeat it, as it may hold a password.
+        raise FramedexError(
+            "A source must be local. Download its annotations and build from those; then give the bucket with "
+            "--root NAME=ADDRESS, or name addresses in a table's path column."
+        )
 
 
 def _exists(path: str) -> bool:

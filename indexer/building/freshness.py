@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
+from indexer.addresses import Address, bucket_and_key, is_absolute, is_address
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files, Input, join
 from indexer.index import Index
@@ -52,7 +53,7 @@ def require_current_labels(index: Index, datasets: Iterable[str], goes_on: Calla
 
 def _changed_labels(index: Tables, dataset: str, goes_on: Callable[[], bool]) -> list[str]:
     root, changed, gone, images = index.roots[dataset], list[str](), list[str](), list[str]()
-    for seen in _suspects(index, dataset, goes_on):
+    for seen in _suspects(index, dataset, goes_on, asks_buckets=False):  # Each rank would send a request a file.
         files, path = _place(seen, root, None)
         if files.status(path) is None:
             is_label = seen.kind == "file" and seen.size >= 0 and seen.checksum is not None and not _is_image(path)
@@ -104,7 +105,9 @@ def _is_image(path: str) -> bool:
     return path.rpartition(".")[2].lower() in IMAGE_SUFFIXES
 
 
-def _suspects(index: Tables, dataset: str, goes_on: Callable[[], bool] = lambda: True) -> Iterator[Input]:
+def _suspects(
+    index: Tables, dataset: str, goes_on: Callable[[], bool] = lambda: True, asks_buckets: bool = True
+) -> Iterator[Input]:
     """Yield the inputs that do not look as they did, by size and time. This is all that an unchanged dataset costs."""
     index.table("inputs", dataset)  # It names a damaged file.
     path, root = table_path(index.generation, "inputs", dataset), str(index.roots[dataset])
@@ -113,7 +116,8 @@ def _suspects(index: Tables, dataset: str, goes_on: Callable[[], bool] = lambda:
             return
         rows = zip(*(batch[name].to_pylist() for name in ("path", "kind", "size", "modified_ns")), strict=True)
         for row, (name, kind, size, modified_ns) in enumerate(rows):
-            if not _looks_same(name if name.startswith("/") else f"{root}/{name}", kind, size, modified_ns):
+            place = name if is_absolute(name) else f"{root}/{name}"
+            if (asks_buckets or not is_address(place)) and not _looks_same(place, kind, size, modified_ns):
                 yield Input(**batch.slice(row, 1).drop_columns("dataset").to_pylist()[0])
 
 
@@ -128,6 +132,9 @@ def _looks_same(path: str, kind: str, size: int, modified_ns: int) -> bool:
 
 
 def _place(seen: Input, root: Path, packed: SoleCopies | None) -> tuple[Files, str]:
+    if is_address(seen.path):
+        name, key = bucket_and_key(seen.path)
+        return Files(Address(name), packed=packed), key
     return Files(Path("/") if seen.path.startswith("/") else root, packed=packed), seen.path.lstrip("/")
 
 

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
+from indexer.addresses import is_address, under
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.media import zips
 from indexer.media.disk import read_image
@@ -70,14 +71,14 @@ def _sole_copy(generation: Path, current: Path) -> Path | None:
         if is_same_root:  # These were edited and packed again, and the user has since deleted the originals.
             entries = entries.join(without_originals(roots[0], kept), "path", "anti")
         for path, size in entries.select("path", "size").iter_rows() if roots else ():
-            if not any(_replaces_packed_copy(root / file_of(path), size, is_same_root) for root in roots):
-                return roots[0] / file_of(path)
+            if not any(_replaces_packed_copy(under(root, file_of(path)), size, is_same_root) for root in roots):
+                return under(roots[0], file_of(path))
     return None
 
 
 def _replaces_packed_copy(file: Path, size: int, may_be_edited: bool) -> bool:
     """Return whether this is the file that was packed, or a sound later version of it."""
-    if zips.zip_around(str(file)):
+    if is_address(file) or zips.zip_around(str(file)):
         return zips.exists(file)
     if not file.is_file() or file.stat().st_size == size:
         return file.is_file()

@@ -26,7 +26,7 @@ from indexer.packing.sole_copies import SoleCopies
 from indexer.pool import Pool
 from indexer.progress import progress_bar
 from indexer.readers import Located, facts_of, written_tables
-from indexer.readers.detection import root_advice
+from indexer.readers.advice import root_advice
 from indexer.records import Sequence
 from indexer.store.digests import write_digests
 from indexer.store.manifest import Dataset

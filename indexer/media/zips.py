@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from indexer import limits
+from indexer.addresses import is_address
 from indexer.errors import UnreadableFile
+from indexer.media import bucket
 
 _SUFFIX = re.compile(r"\.zip(?=/)", re.IGNORECASE)
 _OPEN_ARCHIVES = 8
@@ -22,7 +24,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedE
 
 
 class MemberStatus(NamedTuple):
-    """Stands in for `os.stat` on a member: its unpacked size, and its zip's time."""
+    """Stands in for `os.stat` on a bucket's object, or on a member, with its unpacked size and its zip's time."""
 
     st_size: int
     st_mtime_ns: int
@@ -126,7 +128,9 @@ def find_member(path: str) -> tuple[Archive, str] | None:
 
 
 def status(path: str) -> Status:
-    """Do as `os.stat`, also inside a zip. A folder there has the status of its zip."""
+    """Do as `os.stat`, also in a bucket and inside a zip. A folder in a zip has the status of its zip."""
+    if is_address(path):
+        return MemberStatus(*bucket.status(path))
     try:
         return os.stat(path)  # noqa: PTH116 - It is quicker.
     except NotADirectoryError:

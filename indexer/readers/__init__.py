@@ -8,7 +8,8 @@ A reader is a module with two functions:
 It may declare `FACTS`, an `indexer.facts.Facts`. If a source may be a single file, `scan` takes its relative path as
 the option `file`. These functions are optional:
 
-    root_of(file) -> Path | None                the dataset's root, or None if the file is not of this format
+    root_of(file) -> Path | None                the dataset's root, or None if the file is not of this format;
+                                                a zip that no reader claims in this way is a root itself
     numbered_sequences(files) -> list[str]      the order of the sequences, if lists may name them by position
 """
 
@@ -37,22 +38,26 @@ FORMATS = (
     "candidates",
     "cityscapes",
     "co3d",
+    "sa-v",
     "davis",
     "imagenet-vid",
     "nfs",
     "trackingnet",
     "youtube-bb",
     "youtube-vos",
+    "youtube-vis",
     "vasttrack",
     "tnl2k",
     "got10k",
     "lasot",
     "cvat",
+    "visdrone",
     "mot",
     "otb",
     "uav123",
     "vot",
     "coco",
+    "yolo",
     "table",
     "folder",
     "imagenet",

@@ -1,22 +1,15 @@
-"""Finding out which format a folder or a file holds, and which root was meant if it holds none."""
+"""Finding out which format a folder or a file holds."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from indexer.errors import FramedexError, UnreadableFile
+from indexer.errors import UnreadableFile
 from indexer.files import Files
-from indexer.jobs import Job, Part
 from indexer.media import zips
-from indexer.readers import FORMATS, GENERAL_FORMATS, known_formats, reader_for, warn_once
+from indexer.readers import FORMATS, reader_for, warn_once
 
-_FOLDERS_SEARCHED = 20
-_JOBS_TRIED = 20
-
-
-def specific_formats() -> list[str]:
-    return [format for format in known_formats() if format not in GENERAL_FORMATS]
+_ZIPS_SEARCHED = 20
 
 
 def detect_folder(roots: list[Path], formats: Iterable[str]) -> tuple[str, Path] | None:
@@ -37,54 +30,7 @@ def roots_within(root: Path) -> list[Path]:
 
 
 def zips_in(folder: Path) -> list[Path]:
-    return [folder / name for name in Files(folder).names("", ".zip")[:_FOLDERS_SEARCHED]]
-
-
-def root_advice(root: Path, format: str | None = None) -> str:
-    """Name the right root, if this one is a level or two off, or else the right format."""
-    formats = [format] if format else [*specific_formats(), "imagenet"]
-    if detect_folder([root], formats):
-        return ""
-    if advice := nearby_root(root, formats):
-        return advice
-    found = detect_folder([root], known_formats())
-    return f"It looks like {found[0]}; give {found[0]}:{root}" if found and _trial(*found) is not None else ""
-
-
-def nearby_root(root: Path, formats: list[str]) -> str:
-    """Name a source near this root that does build, and by preference one whose frames are there."""
-    children, without_frames = _folders(root), ""
-    grandchildren = (inner for child in children for inner in _folders(child))
-    for folder in (*children, *root.parents[:2], *grandchildren, *zips_in(root)):
-        if (found := detect_folder(roots_within(folder), formats)) and (has_frames := _trial(*found)) is not None:
-            advice = f"The root seems to be {folder}; give {found[0]}:{folder}"
-            if has_frames:
-                return advice
-            without_frames = without_frames or advice
-    return without_frames
-
-
-def _folders(root: Path) -> list[Path]:
-    return [root / name for name in Files(root).folders()[:_FOLDERS_SEARCHED]]
-
-
-def _trial(format: str, root: Path) -> bool | None:
-    """Read the first sequences. Return whether any of their frames exists, or None if none can be read."""
-    has_frames: bool | None = None
-    try:
-        for job in islice(_jobs(reader_for(format).scan(Files(root))), _JOBS_TRIED):
-            read = job.tried(Files(root, job.sequence))
-            if read.frames["exists"].any():
-                return True
-            has_frames = False if len(read) else has_frames
-    except FramedexError:  # A build from there would stop with this.
-        return None
-    return has_frames
-
-
-def _jobs(found: Iterable[Job | Part]) -> Iterator[Job]:
-    for each in found:
-        yield from each.jobs() if isinstance(each, Part) else [each]
+    return [folder / name for name in Files(folder).names("", ".zip")[:_ZIPS_SEARCHED]]
 
 
 def _ask(format: str, question: str, subject: Files | Path) -> Any:

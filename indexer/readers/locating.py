@@ -8,15 +8,8 @@ import polars as pl
 from indexer.errors import FramedexError
 from indexer.media import zips
 from indexer.readers import Located, known_formats, reader_for
-from indexer.readers.detection import (
-    detect_file,
-    detect_folder,
-    nearby_root,
-    root_advice,
-    roots_within,
-    specific_formats,
-    zips_in,
-)
+from indexer.readers.advice import nearby_root, root_advice, specific_formats
+from indexer.readers.detection import detect_file, detect_folder, roots_within, zips_in
 from indexer.readers.look_alikes import resemblance
 from indexer.source import Source, parse_source
 
@@ -36,16 +29,23 @@ def locate(source: str | Path | Source | pl.DataFrame) -> Located:
         (format, root, file), options["in_memory"] = _locate_folder(path.resolve(), "table"), True
     elif options.get("in_memory"):
         raise FramedexError(f"{source.name or source.format} came from a DataFrame. Give it to indexer.build again.")
+    elif source.format and "file" in options and zips.is_folder(path):  # It was located before.
+        format, root, file = source.format, _resolved(path), None
     elif path.is_file() or (zips.zip_around(str(path)) and zips.exists(path) and not zips.is_folder(path)):
-        format, root, file = _locate_file(path.parent.resolve() / path.name, source.format)
+        format, root, file = _locate_file(_resolved(path), source.format)
     else:
-        format, root, file = _locate_folder(path.resolve(), source.format, may_find_file="file" not in options)
+        format, root, file = _locate_folder(path.resolve(), source.format)
     if file:
         options["file"] = file.relative_to(root).as_posix()
     lists = {name: None if path is None else Path(path).expanduser().resolve() for name, path in source.lists.items()}
     located = Located(source.name or format, format, root, lists, options, source.table)
     _check_options(located)
     return located
+
+
+def _resolved(path: Path) -> Path:
+    """Follow the links in a path, but for a file's own, since its name and its neighbours matter."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def _locate_file(file: Path, format: str | None) -> Place:
@@ -58,11 +58,11 @@ def _locate_file(file: Path, format: str | None) -> Place:
     raise FramedexError(f"{file}: this is no file that {format or 'any format'} starts from. Give the dataset's root.")
 
 
-def _locate_folder(root: Path, format: str | None, may_find_file: bool = True) -> Place:
+def _locate_folder(root: Path, format: str | None) -> Place:
     if not zips.is_folder(root):
         raise FramedexError(f"{root}: there is no such folder. Give the dataset's root.")
     roots, formats = roots_within(root), [format] if format else known_formats()
-    has_choice = len(roots) > 1 or (may_find_file and zips_in(root))
+    has_choice = len(roots) > 1 or zips_in(root)
     if format and not has_choice:
         return format, root, None
     if found := detect_folder(roots, formats):
@@ -70,7 +70,7 @@ def _locate_folder(root: Path, format: str | None, may_find_file: bool = True) -
         if not format and found[0] == "folder" and (advice := nearby_root(root, specific_formats())):
             raise FramedexError(f"{root}: this is not a dataset's root. {advice}, or folder:{root} for plain folders.")
         return *found, None
-    if may_find_file and (export := _only_export(root, formats)):
+    if export := _only_export(root, formats):
         return export
     if format:
         return format, roots[0], None

@@ -99,6 +99,13 @@ def test_an_advised_root_builds(root, tmp_path):
     assert column(indexer.build(tmp_path / "index", advised, workers=1).frames, "exists") == [True] * 3
 
 
+def test_a_neighbouring_dataset_is_no_reason_to_refuse(root, build):
+    write_clip(root / "train/clip")
+    write_frames(root / "mine/cat", "%d.jpg", [1, 2])
+    write_text(root / "mine/cat/boxes.txt", "1,2,3,4\n" * 2)
+    assert column(build(root / "mine", "folder").sequences, "sequence") == ["cat"]
+
+
 def test_a_converters_labels_are_passed_over(root, build, caplog):
     write_clip(root / "images/train/clip")
     write_text(root / "gts/train/clip/img1/000001.txt", "0 1 0.5 0.5 0.1 0.1\n")

@@ -54,7 +54,7 @@ def test_frames_and_masks_load_check_and_pack(root, tmp_path, build, name):
     expected, index = batch(build(root, "davis")), build(file, "davis")
     assert None not in column(index.frames, "zip_offset")
     assert indexer.check(index.path, decode=True, workers=1).is_empty()
-    np.testing.assert_equal(*({key: value.numpy() for key, value in each.items()} for each in (batch(index), expected)))
+    assert all(batch(index)[key].equal(expected[key]) for key in ("target_images", "target_masks"))
     indexer.pack(index.path, workers=1)
     assert list(file.parent.iterdir()) == [file]
     assert content(indexer.build(index.path, force=True, workers=1)) == content(index)

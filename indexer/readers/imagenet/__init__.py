@@ -6,28 +6,16 @@ from functools import partial
 from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.jobs import Job, Part
+from indexer.readers.imagenet.evidence import detect
 from indexer.readers.imagenet.labels import Label, label_images
-from indexer.readers.imagenet.layout import SplitFolder, images_below, is_video_folder, loose_images, split_folders
+from indexer.readers.imagenet.layout import SplitFolder, images_below, loose_images, split_folders
 from indexer.records import Frames, Sequence
 
+__all__ = ["FACTS", "detect", "scan"]
+
 _IMAGES_PER_JOB = 2048
-_FOLDERS_PROBED = 5
-_FRAME_STORES = {"JPEGImages", "Annotations", "frames"}  # Video datasets keep one folder per video in these.
 
 FACTS = Facts(sized_frames="none", has_linked_folders=True)
-
-
-def detect(files: Files) -> bool:
-    splits = split_folders(files)
-    probed = [join(each.path, name) for each in splits for name in each.classes[:_FOLDERS_PROBED]]
-    if _FRAME_STORES.intersection(files.root.parts[-2:]) or any(is_video_folder(files, path) for path in ("", *probed)):
-        return False
-    if not probed:
-        return any(name.startswith("ILSVRC2012_") for each in splits for name in loose_images(files, each.path)[:1])
-    if splits[0].split is None and len(probed) < 2:
-        return False
-    filled = [path for path in probed if files.listing(path)]
-    return bool(filled) and all(loose_images(files, path) or loose_images(files, f"{path}/images") for path in filled)
 
 
 def scan(files: Files, labels: str | None = None) -> Iterator[Part]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files, join
+from indexer.media import zips
 from indexer.parsing.lists import report_absent
 from indexer.parsing.text import read_lines
 
@@ -52,7 +53,7 @@ def label_images(files: Files, stated: str | None, images: list[str], classes: l
 
 def _from_stated_file(files: Files, stated: str, images: list[str], classes: list[str]) -> Labelling:
     file = Path(os.path.normpath(files.root / Path(stated).expanduser()))
-    if not file.is_file():
+    if not zips.exists(file):
         raise FramedexError(f"{file}: there is no such file. Give the option labels relative to {files.root}.")
     if not images:
         raise FramedexError(f"{file}: no images lie directly in val, so it labels nothing. Drop the option labels.")

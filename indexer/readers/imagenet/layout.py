@@ -1,6 +1,5 @@
 """Where the splits, the class folders and their images are."""
 
-import re
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -10,9 +9,6 @@ from indexer.parsing.split_names import are_splits, in_split_order, plain_split,
 
 _BASES = ("ILSVRC/Data/CLS-LOC", "Data/CLS-LOC")  # Kaggle's copy.
 _SUFFIXES = tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)
-_BOX_SUFFIXES = (".txt", ".csv", ".tsv")
-_BOX_FILE = re.compile(r"(groundtruth|gt\b|boxes\b).*", re.IGNORECASE)
-_NUMBERED_FRAME = re.compile(r"(frame|img|image)?[-_]?\d+\.\w+", re.IGNORECASE)
 
 
 class SplitFolder(NamedTuple):
@@ -31,7 +27,7 @@ def split_folders(files: Files) -> list[SplitFolder]:
     has_classes_in_splits = any(each.classes for each in found if each.path not in others)
     if has_classes_in_splits or (found and not any(loose_images(files, path) for path in others) and are_splits(names)):
         return found
-    return [_split_folder(files, root_split(files.root.name), base)]
+    return [_split_folder(files, root_split(files.root_name), base)]
 
 
 def _split_folder(files: Files, split: str | None, path: str) -> SplitFolder:
@@ -56,12 +52,3 @@ def images_below(files: Files, folder: str, above: frozenset[Hashable] = frozens
     yield from (f"{folder}/{name}" for name in loose_images(files, folder))
     for name in files.folders(folder):
         yield from images_below(files, f"{folder}/{name}", above | {identity})
-
-
-def is_video_folder(files: Files, folder: str) -> bool:
-    """Return whether a folder holds a box file: one that is named so, or any table beside numbered frames."""
-    tables = files.names(folder, _BOX_SUFFIXES)
-    if any(map(_BOX_FILE.fullmatch, tables)):
-        return True
-    images = loose_images(files, folder) or loose_images(files, join(folder, "images"))
-    return bool(tables and images) and all(map(_NUMBERED_FRAME.fullmatch, images))

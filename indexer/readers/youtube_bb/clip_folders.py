@@ -25,7 +25,7 @@ def detect(files: Files) -> bool:
 
 def scan(files: Files) -> Iterator[Job]:
     for part in _parts(files):
-        split, listed = root_split(part or files.root.name), join(part, _LIST)
+        split, listed = root_split(part or files.root_name), join(part, _LIST)
         clips = read_names(files, listed) if files.has(listed) else _walk(files, join(part, "annotations"))
         for clip in dict.fromkeys(clip.replace("\\", "/").removeprefix("./").rstrip("/") for clip in clips):
             last = clip.rpartition("/")[2]
@@ -37,7 +37,7 @@ def _parts(files: Files) -> list[str]:
     """Return the root itself, or the folders in it that hold a split each."""
     if files.has("annotations") and (
         files.has(_LIST)
-        or files.root.name in _PARTS
+        or files.root_name in _PARTS
         or any(re.fullmatch(CLIP, name) for name in files.sample("annotations"))
     ):
         return [""]
