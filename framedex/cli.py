@@ -13,6 +13,7 @@ from framedex.commands.bench import bench
 from framedex.commands.build import build
 from framedex.commands.check import check
 from framedex.commands.client import client
+from framedex.commands.columns import columns
 from framedex.commands.copy import copy
 from framedex.commands.demo import demo
 from framedex.commands.export import export
@@ -24,7 +25,7 @@ from framedex.commands.show import show
 from framedex.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (build, info, query, show, check, mine, pack, copy, bench, client, demo):
+for command in (build, info, query, columns, show, check, mine, pack, copy, bench, client, demo):
     app.command(cls=SeveralValuesPerFlag)(command)
 app.add_typer(export, name="export")
 

@@ -1,5 +1,6 @@
 """Flatten datasets into Parquet tables, and open those tables."""
 
+from indexer.adding.add import add_columns, drop_columns
 from indexer.building.build import build
 from indexer.checking.check import check
 from indexer.copying import copy
@@ -9,4 +10,17 @@ from indexer.mining.mine import mine
 from indexer.packing.pack import pack
 from indexer.source import Source
 
-__all__ = ["FramedexError", "Index", "Source", "UnreadableFile", "build", "check", "copy", "mine", "open", "pack"]
+__all__ = [
+    "FramedexError",
+    "Index",
+    "Source",
+    "UnreadableFile",
+    "add_columns",
+    "build",
+    "check",
+    "copy",
+    "drop_columns",
+    "mine",
+    "open",
+    "pack",
+]

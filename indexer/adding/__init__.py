@@ -1,0 +1,1 @@
+"""Adding the user's own columns to an index that is built already."""
