@@ -108,6 +108,11 @@ class Loader:
         return self._cursor.epoch
 
     @property
+    def classes(self) -> list[str | None] | None:
+        """The category that each number in `object_classes` stands for, or None if the recipe gives none."""
+        return self._stages.catalog.classes
+
+    @property
     def counters(self) -> Counters:
         """Where the time has gone so far. Subtract two readings for the time between them."""
         return self._executor.counters

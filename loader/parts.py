@@ -18,6 +18,7 @@ from loader.choose.clips import Clips
 from loader.choose.frames import EligibleFrames
 from loader.choose.images import EveryImage
 from loader.choose.negatives import AtMost, NegativeRule
+from loader.choose.object_clips import AnnotatedClips
 from loader.choose.pairs import AnyPair, EvaluationPairs
 from loader.choose.passes import Passes
 from loader.choose.sampler import Sampler
@@ -29,9 +30,10 @@ from loader.draws import Draws
 from loader.paint.colour import Blur, Grey, Jitter, Recolour
 from loader.paint.hard_examples import HardExamples
 from loader.paint.maps import Map
+from loader.paint.objects import Objects, mark_empty_slots
 from loader.paint.painting import Boxes, Images, dataset_and_category, open_frames, paint
 from loader.paint.snippets import SnippetLabels
-from loader.place.augmentations import Flip, Tone, Warp
+from loader.place.augmentations import Flip, MoveStills, RandomAffine, Tone, Warp
 from loader.place.placements import AroundBox, Framing, Letterbox, WholeFrames
 from loader.place.windows import Windows
 from loader.recipe import Recipe, with_options
@@ -42,6 +44,7 @@ from loader.targets.steps import Anchors, CentreMaps, DeviceBatch, Normalization
 
 __all__ = [
     "Anchors",
+    "AnnotatedClips",
     "AnyPair",
     "AroundBox",
     "AtMost",
@@ -71,12 +74,15 @@ __all__ = [
     "Labels",
     "Letterbox",
     "Map",
+    "MoveStills",
     "NearFrames",
     "NegativeRule",
     "Normalization",
     "Normalize",
+    "Objects",
     "OwnFrames",
     "Passes",
+    "RandomAffine",
     "Recipe",
     "Recolour",
     "Record",
@@ -95,6 +101,7 @@ __all__ = [
     "decode_grey",
     "decode_half_floats",
     "decode_point_cloud",
+    "mark_empty_slots",
     "open_frames",
     "paint",
     "with_options",

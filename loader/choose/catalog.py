@@ -103,12 +103,14 @@ class Catalog:
         sequences, tracks: Arrays with one entry for each sequence, and for each track, of those datasets.
         frames: Reads a frame, or another file of its dataset, by the frame's row.
         further_settings: Digests of whatever else the samples depend on. A saved state records and checks them.
+        classes: The category of each class number, once a part has numbered them.
     """
 
     def __init__(self, index: Index, selection: Selection) -> None:
         self.index, self.selection = index, selection
         self.chosen_frames = b""  # as bits, if the splits or `where` pick single frames
         self.further_settings: dict[str, str | int] = {}
+        self.classes: list[str | None] | None = None
         self._shared: dict[Any, Any] = {}
         self._track_rule: tuple[Slot, Mapping[str, np.ndarray]] | None = None
         self.datasets = list(selection.sequences)

@@ -62,16 +62,8 @@ class VisibleFrames:
     @classmethod
     def of_sequences(cls, catalog: Catalog, slots: SlotSet) -> Self:
         """Return the frames of each sequence in which any of its tracks is visible."""
-        sequences, tracks = catalog.sequences, catalog.tracks
-        slot_to_row = sequences.first_row[tracks.sequence] + tracks.first_frame - tracks.slot_start
-        shown = np.zeros(len(catalog.frames.table), bool)
-        for low in range(0, len(catalog.slots), _SLOTS_AT_ONCE):
-            slot = np.arange(low, min(low + _SLOTS_AT_ONCE, len(catalog.slots)))
-            owners = slice(tracks.owning(slot[0]), tracks.owning(slot[-1]) + 1)
-            lengths = np.diff(np.minimum(tracks.slot_stop[owners], slot[-1] + 1), prepend=low)
-            shown[(slot + np.repeat(slot_to_row[owners], lengths))[slots.holds(slot)]] = True
-        start = sequences.first_row
-        return cls(SlotSet(shown), start, start + sequences.num_frames, np.zeros_like(sequences.num_frames))
+        start, length = catalog.sequences.first_row, catalog.sequences.num_frames
+        return cls(SlotSet(object_counts(catalog, slots) > 0), start, start + length, np.zeros_like(length))
 
     def every(self, owner: np.ndarray) -> Span:
         return Span(self.members.rank(self.start[owner]), self.members.rank(self.stop[owner]))
@@ -95,6 +87,19 @@ class VisibleFrames:
     def pick(self, draws: Draws, purpose: str, owner: np.ndarray, ranks: Span, count: int) -> np.ndarray:
         """Return (n, count) frames, drawn independently among `ranks`."""
         return self.frame(owner[:, None], ranks.draw(draws, purpose, count))
+
+
+def object_counts(catalog: Catalog, slots: SlotSet) -> np.ndarray:
+    """Return how many of the `slots` lie in each row of `frames`."""
+    tracks = catalog.tracks
+    slot_to_row = catalog.sequences.first_row[tracks.sequence] + tracks.first_frame - tracks.slot_start
+    counts = np.zeros(len(catalog.frames.table), np.int32)
+    for low in range(0, len(catalog.slots), _SLOTS_AT_ONCE):
+        slot = np.arange(low, min(low + _SLOTS_AT_ONCE, len(catalog.slots)))
+        owners = slice(tracks.owning(slot[0]), tracks.owning(slot[-1]) + 1)
+        lengths = np.diff(np.minimum(tracks.slot_stop[owners], slot[-1] + 1), prepend=low)
+        np.add.at(counts, (slot + np.repeat(slot_to_row[owners], lengths))[slots.holds(slot)], np.int32(1))
+    return counts
 
 
 def first_success(

@@ -11,6 +11,7 @@ import numpy as np
 from _framedex import recolour
 from loader.arguments import check_number, check_share, number_pair
 from loader.batches import ROLES, Batch
+from loader.place.augmentations import Per, check_per
 from loader.record import Record
 
 ColourStep = Callable[[np.ndarray, list[float]], None]
@@ -23,24 +24,46 @@ _SIGMAS_KEPT = 3.5  # Taps further out add up to less than a fifth of a grey lev
 
 @dataclass(frozen=True)
 class Recolour:
-    """A paint step that runs colour `steps`, in order, on each image of the given `roles`. It comes after `Images`."""
+    """A paint step that runs colour `steps`, in order, on each image of the given `roles`. It comes after `Images`.
+
+    One draw serves each "window", or with `per`, a whole "role" or "sample". Padding stays black. Two `Recolour` steps
+    of one recipe with the same `per` need different `name`s, or they would get the same draws.
+    """
 
     steps: Sequence[ColourStep]
     roles: Sequence[str] = ROLES
+    per: Per = "window"
+    name: str = "colours"
+
+    def __post_init__(self) -> None:
+        check_per(self.per)
 
     def __call__(self, record: Record) -> Batch:
-        for key in filter(record.batch.__contains__, (f"{role}_images" for role in self.roles)):
-            images = record.batch[key].swapaxes(2, 3).swapaxes(3, 4)
-            draws = record.draws.uniform(f"colours of {key}", images.shape[1], len(self.steps), _DRAWS_PER_STEP)
-            for number, step in enumerate(self.steps):
-                # A subclass with its own `__call__` counts on getting each image.
-                if isinstance(step, _BatchedStep) and type(step).__call__ is _BatchedStep.__call__:
-                    step.change(images, draws[:, :, number])
-                else:
-                    for at in np.ndindex(images.shape[:2]):
-                        if isinstance(changed := step(images[at], draws[at][number].tolist()), np.ndarray):
-                            np.copyto(images[at], changed)
+        for role, own in record.windows_by_role.items():
+            if role not in self.roles or (key := f"{role}_images") not in record.batch:
+                continue
+            images, sizes = record.batch[key].swapaxes(2, 3).swapaxes(3, 4), record.windows.sizes[:, own]
+            purpose = {"window": f"{self.name} of {key}", "role": f"{self.name} per {role}", "sample": self.name}
+            count = images.shape[1] if self.per == "window" else 1
+            draws = record.draws.uniform(purpose[self.per], count, len(self.steps), _DRAWS_PER_STEP)
+            draws = np.broadcast_to(draws, (*images.shape[:2], *draws.shape[2:]))
+            if (sizes == images.shape[2:4]).all():
+                self._change(images, draws)
+                continue
+            for at in zip(*np.nonzero(sizes.all(axis=-1)), strict=True):
+                self._change(images[at][None, : sizes[at][0], : sizes[at][1]], draws[at][None])
         return {}
+
+    def _change(self, images: np.ndarray, draws: np.ndarray) -> None:
+        """Change `images` (..., H, W, 3) in place, given their `draws` (..., steps, 8)."""
+        for number, step in enumerate(self.steps):
+            # A subclass with its own `__call__` counts on getting each image.
+            if isinstance(step, _BatchedStep) and type(step).__call__ is _BatchedStep.__call__:
+                step.change(images, draws[..., number, :])
+                continue
+            for at in np.ndindex(images.shape[:-3]):
+                if isinstance(changed := step(images[at], draws[at][number].tolist()), np.ndarray):
+                    np.copyto(images[at], changed)
 
 
 class _BatchedStep(ABC):

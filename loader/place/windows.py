@@ -71,6 +71,11 @@ class Windows:
         vars(part).update({name: getattr(self, name)[samples] for name in _SHAPE_OF_ONE})
         return part
 
+    def repeated(self, times: int) -> Self:
+        """Return each window that many times in a row."""
+        each = {name: getattr(self, name).repeat(times, axis=1) for name in _SHAPE_OF_ONE}
+        return replace(self, shown=self.shown.repeat(times), **each)
+
     def then(self, maps: np.ndarray) -> Self:
         """Return windows whose outputs are moved by further affine `maps` (n, V, 2, 3)."""
         joined = maps[..., :1] * self.maps[..., :1, :] + maps[..., 1:2] * self.maps[..., 1:, :]
@@ -85,6 +90,20 @@ class Windows:
     def shifted(self, pixels: ArrayLike) -> Self:
         """Return windows whose outputs are moved by x, y (n, V, 2)."""
         return self.then(_affine(1, pixels))
+
+    def clipped(self, boxes: np.ndarray) -> Self:
+        """Return windows that are also black beyond `boxes` (n, V, 4), in the frames' pixels."""
+        return replace(self, clip=intersection(np.asarray(self.clip), boxes))
+
+    def of_regions(self, regions: np.ndarray, sizes: np.ndarray) -> Self:
+        """Return windows that show `regions` (n, V, 4) as these show whole frames of `sizes` (n, V, 2)."""
+        return replace(self.clipped(regions), maps=self.showing(regions, sizes).then(self.maps).maps)
+
+    def sheared(self, degrees: np.ndarray) -> Self:
+        """Return windows whose outputs lean by `degrees` (n, V) along x, about their centres."""
+        maps, slope = _affine(1, np.zeros(self.sizes.shape)), np.tan(np.radians(degrees))
+        maps[..., 0, 1], maps[..., 0, 2] = slope, -slope * self.sizes[..., 0] / 2
+        return self.then(maps)
 
     def turned(self, degrees: np.ndarray, zoom: ArrayLike = 1.0) -> Self:
         """Return windows whose outputs are turned by `degrees` and enlarged by `zoom`, (n, V), about their centres."""
@@ -107,6 +126,12 @@ class Windows:
 def corners_of(sizes: np.ndarray) -> np.ndarray:
     """Return the boxes (..., 4) that cover images of these heights and widths (..., 2)."""
     return np.concatenate([np.zeros_like(sizes), sizes[..., ::-1]], axis=-1)
+
+
+def intersection(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the part (..., 4) that two boxes share. If they share none, it ends before it starts."""
+    low, high = np.maximum(boxes[..., :2], others[..., :2]), np.minimum(boxes[..., 2:], others[..., 2:])
+    return np.concatenate([low, high], axis=-1)
 
 
 def _broadcast(values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

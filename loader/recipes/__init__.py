@@ -1,6 +1,7 @@
 """Named pipelines with their published defaults. Every number is a keyword argument."""
 
 from loader.recipes.cityscapes import cityscapes_motion
+from loader.recipes.clips import clips
 from loader.recipes.co3d import co3d
 from loader.recipes.imagenet import imagenet_eval, imagenet_train, moco_v1, moco_v2
 from loader.recipes.keeptrack import keeptrack
@@ -13,6 +14,7 @@ from loader.recipes.tamos import tamos
 __all__ = [
     "atom",
     "cityscapes_motion",
+    "clips",
     "co3d",
     "dimp",
     "imagenet_eval",

@@ -1,0 +1,139 @@
+"""The sampler of clips of annotated frames, for recipes that take every object of a frame."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from indexer.schema import Slot
+from loader.arguments import check_share, check_whole, pixel_range
+from loader.choose.catalog import Catalog
+from loader.choose.frames import EligibleFrames
+from loader.choose.passes import shuffled_passes
+from loader.choose.sampler import Sampler, still_frames
+from loader.choose.slot_set import SlotSet
+from loader.choose.visible import Span, object_counts
+from loader.draws import Draws
+from loader.record import NONE, Record
+
+
+@dataclass(kw_only=True)
+class AnnotatedClips(Sampler):
+    """Draws `frames` annotated frames of one sequence in order, all as targets. A still is its one frame repeated.
+
+    Frames that nobody annotated are stepped over, and a clip never has a frame that is missing from the disk.
+
+    Attributes:
+        stride: The step from one frame to the next, counted in annotated frames, or a range to draw it from. It is
+            lowered to the largest that fits the clip's start.
+        p_reverse: The probability that a clip runs backwards in time.
+        objects_in: Which frames of a clip must have an object: "any", its "first" or "every" one.
+        most_objects: Leave out the clips in which a frame has more objects than this.
+        passes: Shuffled passes go over the "sequences", each with a uniform start, or over all "starts".
+        repeats: How many passes make an epoch, unless the loader is given `samples`.
+    """
+
+    frames: int = 8
+    stride: int | tuple[int, int] = 1
+    p_reverse: float = 0
+    objects_in: Literal["any", "first", "every"] = "any"
+    most_objects: int | None = None
+    passes: Literal["sequences", "starts"] = "sequences"
+    repeats: int = 1
+
+    def __post_init__(self) -> None:
+        check_whole(1, frames=self.frames, repeats=self.repeats)
+        check_whole(1, most_objects=1 if self.most_objects is None else self.most_objects)
+        check_share(p_reverse=self.p_reverse)
+        self._strides = pixel_range("stride", self.stride)
+        if self.objects_in not in ("any", "first", "every"):
+            raise ValueError(f'objects_in must be "any", "first" or "every", got {self.objects_in!r}')
+        if self.passes not in ("sequences", "starts"):
+            raise ValueError(f'passes must be "sequences" or "starts", got {self.passes!r}')
+
+    def prepare(self, catalog: Catalog) -> None:
+        self._catalog, sequences = catalog, catalog.sequences
+        self._is_still = still_frames(catalog) != NONE
+        annotated = catalog.frames.table.holds(np.asarray, "annotated")
+        counts = object_counts(catalog, catalog.drawable(Slot.PRESENT))
+        eligible = EligibleFrames(catalog)
+        eligible.require(annotated, "nobody annotated it")
+        if self.objects_in == "every":
+            eligible.require(counts > 0, _lacks_object(catalog, "it has"))
+        if self.most_objects is not None:
+            eligible.require(counts <= self.most_objects, f"it has more than {self.most_objects} objects")
+
+        # From here on, frames are numbered by their rank among the annotated ones.
+        self._annotated = SlotSet(annotated)
+        self._ranks = Span(
+            *map(self._annotated.rank, (sequences.first_row, sequences.first_row + sequences.num_frames))
+        )
+        usable, has_object = eligible.flags()[annotated], (counts > 0)[annotated]
+        self._usable, self._has_object = SlotSet(usable), SlotSet(has_object)
+        fits, forwards = self._possible_starts(usable, has_object, 1)
+        backwards = self._possible_starts(usable, has_object, -1)[1] if self.p_reverse else forwards
+        starts = backwards if self.p_reverse == 1 else forwards
+        for passes, fault in (
+            (fits, f"it starts no run of {self.frames} such frames at a stride of {self._strides[0]}"),
+            (starts, _lacks_object(catalog, "it has" if self.objects_in == "first" else "its clip has")),
+        ):
+            of_rows = annotated.copy()
+            of_rows[annotated] = passes
+            eligible.require(of_rows, fault)
+        eligible.flags()
+
+        self._starts, self._backward_starts = SlotSet(starts), SlotSet(backwards)
+        counts = self._starts.count(*self._ranks)
+        if self.passes == "starts":
+            items, dataset = np.flatnonzero(starts), np.repeat(sequences.dataset, counts)
+        else:
+            items, dataset = np.flatnonzero(counts), sequences.dataset[counts > 0]
+        self._passes, self.length = shuffled_passes(items, dataset, catalog.weights), len(items) * self.repeats
+
+    def _possible_starts(self, usable: np.ndarray, has_object: np.ndarray, direction: int) -> tuple[np.ndarray, ...]:
+        """Return the frames from which a clip at the least stride fits, and those whose clip has its objects too."""
+        (low, high), step = self._ranks, direction * self._strides[0]
+        rank, is_still = np.arange(len(usable)), np.repeat(self._is_still, high - low)
+        room = np.repeat(high - 1, high - low) - rank if direction > 0 else rank - np.repeat(low, high - low)
+        fits, any_object = usable & (room >= (self.frames - 1) * abs(step)), has_object.copy()
+        for place in range(1, self.frames):
+            fits &= np.roll(usable, -place * step)
+            any_object |= np.roll(has_object, -place * step)
+        fits = np.where(is_still, usable, fits)
+        return fits, fits & np.where(is_still | (self.objects_in != "any"), has_object, any_object)
+
+    def __call__(self, draws: Draws) -> Record:
+        item = self._passes.draw(draws)
+        sequence = np.searchsorted(self._ranks.high, item, side="right") if self.passes == "starts" else item
+        own = self._ranks.take(sequence)
+        start = item if self.passes == "starts" else _pick(draws, "start", self._starts, own)
+        backwards = (draws.uniform("reverse") < self.p_reverse) & (self._backward_starts.count(*own) > 0)
+        start = np.where(backwards, _pick(draws, "backward start", self._backward_starts, own), start)
+        step = np.where(backwards, -1, 1) * ~self._is_still[sequence]
+        step *= self._fitting_stride(draws, start, step, own)
+        return Record.of_rows(self._catalog, self._annotated.select(self._run(start, step)))
+
+    def _fitting_stride(self, draws: Draws, start: np.ndarray, direction: np.ndarray, own: Span) -> np.ndarray:
+        least, most = self._strides
+        room = np.where(direction > 0, own.high - 1 - start, start - own.low) // max(self.frames - 1, 1)
+        stride = np.minimum(least + draws.below("stride", most - least + 1), np.maximum(room, least))
+        left = np.flatnonzero(stride > least)
+        while len(left):  # It ends, since every start is sound at the least stride.
+            ranks = self._run(start[left], direction[left] * stride[left])
+            is_sound = self._usable.holds(ranks).all(axis=1) & self._has_object.holds(ranks).any(axis=1)
+            left = left[~is_sound]
+            stride[left] -= 1
+            left = left[stride[left] > least]
+        return stride
+
+    def _run(self, start: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return start[:, None] + step[:, None] * np.arange(self.frames)
+
+
+def _pick(draws: Draws, purpose: str, members: SlotSet, within: Span) -> np.ndarray:
+    """Return a uniform member within each range. One without any gives some number, for the caller to discard."""
+    return members.select(Span(*map(members.rank, within)).draw(draws, purpose, 1)[:, 0])
+
+
+def _lacks_object(catalog: Catalog, subject: str) -> str:
+    return f"{subject} no object" + (" that passes `where`" if catalog.is_filtered else "")

@@ -1,0 +1,182 @@
+"""Every object in a sample's frames, in slots: their boxes, classes and masks."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from _framedex import Painter
+from indexer import FramedexError, UnreadableFile
+from indexer.media.mask_store import MaskStore
+from indexer.schema import Slot
+from loader.arguments import Names, as_names, check_flag, check_whole
+from loader.batches import Batch
+from loader.choose.catalog import Catalog
+from loader.choose.visible import Span
+from loader.draws import hashed
+from loader.place.windows import corners_of, intersection
+from loader.record import NONE, Record
+
+
+class Slots(NamedTuple):
+    """The objects of n samples of K frames, in N slots each.
+
+    Attributes:
+        tracks: Each slot's position in `catalog.tracks`, (n, N), or -1 for an empty slot.
+        boxes: The boxes as annotated, float32 (n, K, N, 4), and NaN where an object is not present.
+        left_out: How many of each sample's objects have no slot, (n,).
+    """
+
+    tracks: np.ndarray
+    boxes: np.ndarray
+    left_out: np.ndarray
+
+
+@dataclass(kw_only=True)
+class Objects:
+    """Paints the objects that are present in a sample's frames and pass `where`. A slot is one object in all frames.
+
+    The frames must be targets of one sequence, with one window each. It adds `target_boxes` (n, T, N, 4),
+    `target_valid` (n, T, N), `object_ids` and `object_classes` (n, N), and `objects_left_out` (n,). An object is not
+    valid where a window shows none of its box, which is then zeros. The device step `mark_empty_slots` goes with it.
+
+    Attributes:
+        max_objects: N, the number of slots. A uniform choice of the objects fills them, and the others are counted in
+            `objects_left_out`. By default all objects are kept, and N is the most that a sample of the batch has.
+        masks: Add `target_masks`, uint8 (n, T, N, H, W). This step then comes after `Images`.
+        classes: The categories in the order of their numbers. By default they are all of the index's, sorted.
+        from_first: Only the objects of the first frame get slots.
+        clip: Cut the boxes to what their windows show.
+    """
+
+    max_objects: int | None = None
+    masks: bool = False
+    classes: Names | None = None
+    from_first: bool = False
+    clip: bool = True
+
+    def __post_init__(self) -> None:
+        check_whole(1, max_objects=1 if self.max_objects is None else self.max_objects)
+        check_flag(masks=self.masks, from_first=self.from_first, clip=self.clip)
+
+    def prepare(self, catalog: Catalog) -> None:
+        tracks, self._present = catalog.tracks, catalog.drawable(Slot.PRESENT)
+        is_used = self._present.count(tracks.slot_start, tracks.slot_stop) > 0
+        self._classes = _class_numbers(catalog, None if self.classes is None else as_names(self.classes), is_used)
+        if self.masks:
+            self._masks = MaskStore(catalog.index, catalog.datasets, catalog.frames)
+            if without := [name for name in catalog.datasets if not self._masks.has_masks(name)]:
+                counts = np.bincount(
+                    catalog.sequences.dataset[tracks.sequence[is_used]], minlength=len(catalog.datasets)
+                )
+                lacks = [f"{name} ({counts[catalog.datasets.index(name)]} objects, 0 masks)" for name in without]
+                raise FramedexError(
+                    f"This recipe needs masks, and there are none in {', '.join(lacks)}. "
+                    "Choose other datasets, or a recipe without masks."
+                )
+
+    def slots(self, record: Record) -> Slots:
+        """Return the samples' objects. It needs no file, so a place step may ask too."""
+        catalog, frames, sequence = record.catalog, record.frame, record.sequence[:, 0]
+        tracks, sequences = catalog.tracks, catalog.sequences
+        row, track = Span(sequences.track_start[sequence], sequences.track_stop[sequence]).spread()
+        start, stop = tracks.slot(track, frames.min(axis=1)[row]), tracks.slot(track, frames.max(axis=1)[row] + 1)
+        row, track = row[stop > start], track[stop > start]  # Most tracks of a long video lie elsewhere in it.
+        own = track[:, None], frames[row]
+        is_present = tracks.reaches(*own) & self._present.holds(tracks.slot(*own))
+        counts = np.bincount(row[is_present.any(axis=1)], minlength=len(record))
+
+        kept = np.flatnonzero(is_present[:, 0] if self.from_first else is_present.any(axis=1))
+        if self.max_objects is not None:
+            kept = kept[np.lexsort((hashed(record.draws.bits("objects")[row[kept]], track[kept]), row[kept]))]
+            kept = np.sort(kept[_places(row[kept]) < self.max_objects])
+        row, track, is_present, slot = row[kept], track[kept], is_present[kept], _places(row[kept])
+        slotted = np.full((len(record), self.max_objects or slot.max(initial=0) + 1), NONE)
+        boxes = np.full((*frames.shape, slotted.shape[1], 4), np.nan, np.float32)
+        slotted[row, slot] = track
+        boxes[row, :, slot] = catalog.boxes(np.where(is_present, track[:, None], NONE), frames[row])
+        return Slots(slotted, boxes, counts - np.bincount(row, minlength=len(record)))
+
+    def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
+        if self.masks:
+            sample, place = np.nonzero(record.frame != NONE)
+            rows = record.rows[sample, place]
+            named = zip(sample.tolist(), rows.tolist(), self._masks.files(rows), strict=True)
+            yield from dict.fromkeys(each for each in named if each[2])
+
+    def __call__(self, record: Record) -> Batch:
+        windows, (tracks, boxes, left_out) = record.windows, self.slots(record)
+        region = intersection(corners_of(record.sizes), np.asarray(windows.clip))
+        inside = intersection(boxes, region[:, :, None])
+        shown = intersection(windows.move(inside), corners_of(windows.sizes)[:, :, None]).astype(np.float32)
+        is_valid = (inside[..., 2:] > inside[..., :2]).all(axis=-1) & (shown[..., 2:] > shown[..., :2]).all(axis=-1)
+        is_empty = tracks == NONE
+        return {
+            "target_boxes": np.where(is_valid[..., None], shown if self.clip else windows.move(boxes), 0).astype("f4"),
+            "target_valid": is_valid,
+            "object_ids": np.where(is_empty, 0, record.catalog.tracks.id[tracks]),
+            "object_classes": np.where(is_empty, 0, self._classes[tracks]),
+            "objects_left_out": left_out,
+        } | ({"target_masks": self._painted_masks(record, tracks, is_valid)} if self.masks else {})
+
+    def _painted_masks(self, record: Record, tracks: np.ndarray, is_valid: np.ndarray) -> np.ndarray:
+        """Each slot gets a copy of its frame's window, and the painter asks for their masks in order."""
+        (samples, frames, slots), windows = is_valid.shape, record.windows
+        out = record.empty((samples, frames * slots, *record.batch["target_images"].shape[-2:]), np.uint8)
+        masks = (mask for at in np.ndindex(samples, frames) for mask in self._read(record, at, tracks, is_valid[at]))
+        is_wanted = is_valid.reshape(samples, -1).tolist()
+        painter = Painter(record.frames, windows.repeated(slots))
+        painter.masks([out], lambda sample, window: next(masks) if is_wanted[sample][window] else None)
+        return out.reshape(samples, frames, slots, *out.shape[-2:])
+
+    def _read(
+        self, record: Record, at: tuple[int, ...], tracks: np.ndarray, is_valid: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        """Yield the masks of one frame's valid objects, at the frame's size."""
+        catalog, track, row, (height, width) = (
+            record.catalog,
+            tracks[at[0], is_valid],
+            record.rows[at],
+            record.sizes[at],
+        )
+        slots, ids = catalog.tracks.slot(track, record.frame[at]).tolist(), catalog.tracks.id[track].tolist()
+        masks = self._masks.masks(int(row), slots, ids, (width, height), record.read) if ids else ()
+        for name, mask in zip(ids, masks, strict=True):
+            if mask is None:
+                reason = f"object {name} has no mask here; add one"
+                raise UnreadableFile(catalog.frames.path(int(row)), "missing_file", reason)
+            yield mask
+
+
+def mark_empty_slots(batch: Batch) -> Batch:
+    """A device step that sets `object_ids` and `object_classes` to -1 for the slots that are valid in no frame.
+
+    Until then they hold 0, as does the padding that joining samples adds.
+    """
+    is_empty = ~batch["target_valid"].any(dim=1)
+    return {key: batch[key].masked_fill(is_empty, NONE) for key in ("object_ids", "object_classes")}
+
+
+def _places(row: np.ndarray) -> np.ndarray:
+    """Return each entry's position among those of its row. `row` rises."""
+    return np.arange(len(row)) - np.searchsorted(row, row)
+
+
+def _class_numbers(catalog: Catalog, classes: tuple[str, ...] | None, is_used: np.ndarray) -> np.ndarray:
+    """Return each track's class, and note their names in the catalog. No category is a class too, the last."""
+    known = catalog.index.tracks.select(pl.col("category").unique().sort(nulls_last=True)).collect().to_series()
+    catalog.classes = names = known.to_list() if classes is None else list(classes)
+    if len(set(names)) < len(names):
+        raise ValueError(f"classes must name each class once, got {classes!r}")
+    categories = pl.Series(catalog.tracks.category, dtype=pl.String)
+    numbers = categories.replace_strict(names, range(len(names)), default=NONE, return_dtype=pl.Int64).to_numpy()
+    if len(unknown := categories.filter(is_used & (numbers == NONE))):
+        raise FramedexError(
+            f"{len(unknown)} objects have a category that classes does not name, such as {unknown[0]!r}. Add those, "
+            'or leave the objects out with where=pl.col("category").is_in(classes).'
+        )
+    catalog.further_settings["labels"] = hashlib.sha256(numbers[is_used].tobytes()).hexdigest()[:32]
+    return numbers

@@ -1,0 +1,38 @@
+"""Clips with all their objects, for any model that follows several at once."""
+
+from dataclasses import replace
+from typing import Any
+
+from loader import parts
+from loader.parts import AnnotatedClips, Normalization, Objects, RandomAffine, Recipe, checks, with_options
+
+
+@with_options(AnnotatedClips(), Objects(), RandomAffine(), without=["per"])
+def clips(
+    frames_of: AnnotatedClips,
+    objects: Objects,
+    affine: RandomAffine,
+    *,
+    size: int | tuple[int, int] | None = (384, 640),
+    p_flip: float = 0.5,
+    per_frame: bool = False,
+    still_motion: float = 0.2,
+    normalize: Normalization = True,
+) -> Recipe:
+    """Frames of one sequence in order, with every object in a slot of its own.
+
+    Each frame is scaled to fit `size`, which is (height, width), at the top left of zeros. With None it keeps its size.
+    The flip is drawn once for a clip, and so is the affine map, unless `per_frame` draws that for each frame. A still
+    image becomes a clip by a window that glides over it, and cuts off up to the share `still_motion` of each side.
+    """
+    flip, output = parts.Flip(p_flip), None if size is None else checks.whole_pair("size", size)
+    whole: list[Any] = [parts.WholeFrames(), flip] if output is None else [parts.Letterbox(output, output, flip)]
+    return Recipe(
+        "clips",
+        frames_of,
+        place=[*whole, parts.MoveStills(still_motion), replace(affine, per="window" if per_frame else "sample")],
+        paint=[parts.Images(padding=True, sizes=output is None, multiple=32 if output is None else 1), objects],
+        device=[parts.mark_empty_slots, *parts.Normalize.steps(normalize)],
+        fixed_shapes=output is not None and objects.max_objects is not None,
+        unused={"per_frame": "without rotation, shear, zoom or shift"} if affine == RandomAffine() else {},
+    )
