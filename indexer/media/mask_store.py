@@ -39,7 +39,7 @@ class MaskStore:
         """Return whether any box of the dataset has a mask."""
         return self._has_masks[dataset]
 
-    def files(self, frame_rows: np.ndarray, slots: np.ndarray | None = None) -> list[str | None]:
+    def files(self, frame_rows: np.ndarray) -> list[str | None]:
         """Return the file that each frame's masks are read from, or None where they lie in the index."""
         return self._frames.table.take("mask_path", frame_rows).to_pylist()
 

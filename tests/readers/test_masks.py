@@ -134,3 +134,74 @@ def test_youtube_vos_years(root, build):
     shutil.copytree(root / "2019", root / "2018")
     with pytest.raises(indexer.FramedexError, match=r"2018 or .*2019"):
         build(root, "youtube-vos")
+
+
+def write_pairs(folder, video, stems, mask_stems=None):
+    """Mask i shows object 1 with its left edge at i."""
+    for stem in stems:
+        write_image(folder / f"JPEGImages/{video}/{stem}.jpg")
+    for place, stem in enumerate(stems if mask_stems is None else mask_stems):
+        write_mask(folder / f"Annotations/{video}/{stem}.png", np.roll(painted(1), place, axis=1))
+
+
+def test_mose(root, build):
+    write_pairs(root / "train", "0a1b2c3d", ["00000", "00001"])
+    write_pairs(root / "valid", "ffeeddcc", ["00000", "00001"], ["00000"])
+    write_text(root / "meta_train.json", json.dumps({"videos": {"0a1b2c3d": {"objects": [1], "length": 2}}}))
+    index = build(root, "youtube-vos")
+    assert rows(index.sequences, "sequence", "split") == [("0a1b2c3d", "train"), ("ffeeddcc", "val")]
+    assert column(index.frames, "annotated") == [True, True, True, False]
+    assert (column(index.tracks, "num_boxes"), column(index.problems, "message")) == ([2, 1], [])
+
+
+def test_lvos(root, build):
+    write_pairs(root / "train", "0tCWPOrc", ["00000001", "00000006"])
+    for name, entry in {
+        "meta": {"frame_range": {"start": "00000001"}},
+        "expression_meta": {"caption": "A kite"},
+    }.items():
+        write_text(root / f"train/train_{name}.json", json.dumps({"videos": {"0tCWPOrc": {"objects": {"1": entry}}}}))
+    for source in (root, root / "train"):
+        index = build(source, "youtube-vos")
+        assert rows(index.sequences, "split", "description") == [("train", "A kite")]
+        assert (column(index.frames, "number"), column(index.problems, "message")) == ([1, 6], [])
+        assert column(index.boxes, "caption") == ["A kite"] * 2
+
+
+@pytest.mark.parametrize("video", ["bike", "480p", "test", "My clip 1"])
+def test_no_resolution_folder(root, tmp_path, build, video):
+    write_pairs(root, video, ["00000", "00001"])
+    for index in (build(root, "davis"), indexer.build(tmp_path / "named", f"youtube-vos:{root}", workers=1)):
+        assert rows(index.sequences, "sequence", "split", "num_frames") == [(video, None, 2)]
+        assert column(index.boxes, "x1") == [0, 1]
+    write_text(root / "ImageSets/val.txt", video)
+    assert column(build(root, "davis").sequences, "split") == ["val"]
+
+
+@pytest.mark.parametrize("video", ["bike", "480p/bike"])
+@pytest.mark.parametrize(
+    ("stems", "mask_stems", "frames"),
+    [
+        (["frame_1", "frame_2", "frame_10"], None, [0, 1, 2]),
+        (["frame_001", "frame_002", "frame_003"], ["mask_001", "mask_003"], [0, 2]),
+        (["frame_001", "frame_002", "frame_003"], ["00000", "00001", "00002"], [0, 1, 2]),
+        (["7605.25", "7605.75", "7606.25"], ["7605.75"], [1]),
+        (["7605.25", "7605.75", "7606.25"], ["7605.25_m", "7605.75_m", "7606.25_m"], [0, 1, 2]),
+        (["a", "b", "c"], None, [0, 1, 2]),
+    ],
+)
+def test_other_names(root, build, video, stems, mask_stems, frames):
+    write_pairs(root, video, stems, mask_stems)
+    index = build(root, "davis")
+    assert column(index.frames, "path") == [f"JPEGImages/{video}/{stem}.jpg" for stem in stems]
+    assert rows(index.boxes, "frame", "x1") == list(zip(frames, range(3), strict=False))
+    assert "error" not in column(index.problems, "severity")
+
+
+def test_one_name_in_two_splits(root, build):
+    write_pairs(root / "train", "clip", ["00000", "00001"])
+    write_pairs(root / "val", "clip", ["00000"])
+    index = build(root, "youtube-vos")
+    assert rows(index.sequences, "split", "num_frames", "num_tracks") == [("train", 2, 1), ("val", 1, 1)]
+    assert len(set(column(index.sequences, "sequence"))) == 2
+    assert column(index.problems, "message") == []
