@@ -13,7 +13,7 @@ from indexer.parsing.frames import NumberedImages, image_names, image_size
 from indexer.parsing.one_object import labelled_frames, read_boxes
 from indexer.parsing.split_names import root_split
 from indexer.readers.mot.rows import BOX, CLASS, FLAG, FRAME, ID, NO_ROWS, Rows, first_row, read_rows, read_still_rows
-from indexer.readers.mot.timeline import numbered_frames
+from indexer.readers.mot.timeline import last_from_one, numbered_frames
 from indexer.records import Frames, Sequence, Track, corners
 
 _CLASSES = (
@@ -84,7 +84,7 @@ def _read_video(files: Files, name: str, folder: str, path: str | None) -> Seque
     if path and len(first_row(files, path)) == 4:
         return _read_one_object(files, name, NumberedImages(files, folder, "img%07d.jpg"), path)
     images = NumberedImages(files, folder, "%07d.jpg")
-    rows = read_rows(files, path, len(images)) if path else NO_ROWS
+    rows = read_rows(files, path, last_from_one(images)) if path else NO_ROWS
     return Sequence(name, numbered_frames(files, images, rows, path or folder, 0, None), _tracks(rows))
 
 

@@ -145,6 +145,14 @@ def test_a_lost_picture_of_an_export_moves_no_box(root, build, lost, step):
     assert faults(index, "missing_frames", "path") == [(f"img1/frame_{lost * step:06d}.PNG",)]
 
 
+def test_a_zip_beside_what_it_was_unpacked_to_counts_once(root, build):
+    archive = zipped(write_clip(root / "download"))
+    shutil.unpack_archive(archive, root / "pond")
+    assert column(build(root, "mot").sequences, "sequence") == ["pond"]
+    archive.rename(root / "pond/download.zip")
+    assert column(build(root / "pond", "mot").sequences, "sequence") == ["pond"]
+
+
 def test_a_stray_frame_0_moves_no_box(root, build):
     index = build(write_clip(root, lines([1, 2, 3, 0])), "mot")
     assert boxes_on_images(index) == [(x, f"00000{x}.jpg") for x in (1, 2, 3)]
@@ -176,7 +184,7 @@ def test_a_converters_labels_beside_the_images(root, build):
     write_text(root / "gts/train/clip/img1/000001.txt", "0 1 0.5 0.5 0.1 0.1\n")
     index = build(root, "mot")
     assert rows(index.sequences, "sequence", "split", "num_frames", "num_tracks") == [("clip", "train", 3, 1)]
-    with pytest.raises(indexer.FramedexError, match="give mot:"):
+    with pytest.raises(indexer.FramedexError, match="not recognised"):
         build(root / "gts", "mot")
 
 

@@ -26,7 +26,7 @@ _MARKS = {
     "truncated": "truncated",
     "visibility": "visible_ratio",
 }
-_NO_BOX = (None, [], [0, 0, 0, 0])
+_NO_BOX: tuple[Any, ...] = (None, [], [0, 0, 0, 0])
 _UNTRACKED = -1
 _PLAIN_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

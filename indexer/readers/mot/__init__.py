@@ -15,13 +15,13 @@ from indexer.parsing.clip_matching import Clip, Wanted, match_clips, report_no_c
 from indexer.parsing.frame_names import stem_of
 from indexer.parsing.frames import NumberedImages, check_stated_length
 from indexer.parsing.settings import Settings
-from indexer.parsing.split_names import plain_split, root_split
+from indexer.parsing.split_names import plain_split, root_split, split_named
 from indexer.parsing.text import optional_lines
 from indexer.readers.mot import layout
 from indexer.readers.mot.layout import IMAGES, INFO, LABELS
 from indexer.readers.mot.meaning import tracks_of
 from indexer.readers.mot.rows import NO_ROWS, read_rows
-from indexer.readers.mot.timeline import exported_frames, frames_in_clip, numbered_frames
+from indexer.readers.mot.timeline import exported_frames, frames_in_clip, last_from_one, numbered_frames
 from indexer.records import Sequence
 
 _DETECTOR = re.compile(r"(?<=.)-(DPM|FRCNN|SDP)$")
@@ -41,9 +41,13 @@ def detect(files: Files) -> bool:
     if layout.is_plainly_mot(files, ""):
         return True
     for container, _ in layout.containers(files, "", None):
+        if any(split_named(name) == "test" and not root_split(name) for name in container.split("/")):
+            continue  # People call all sorts of folders `test_something`.
         # Other formats keep frames in images/ too, so there it takes more than an img1.
         is_evidence = layout.is_described if container.lower().startswith("images") else layout.is_plainly_mot
-        if any(is_evidence(files, each) for each in layout.candidates(files, container)[:_FOLDERS_PROBED]):
+        if any(
+            is_evidence(files, each) for kind in layout.candidates(files, container) for each in kind[:_FOLDERS_PROBED]
+        ):
             return True
     return False
 
@@ -58,7 +62,7 @@ def root_of(file: Path) -> Path | None:
 
 
 def scan(files: Files, file: str | None = None, video: str | None = None) -> Iterator[Job]:
-    places = list(_places(files, file))
+    places = _places(files, file)
     needy = [place for place in places if video or not layout.has_usual_images(files, place.folder)]
     wanted = [Wanted(_beside(place.folder), "", (place.name,), 0) for place in needy]
     clips = dict(zip(needy, match_clips(files, wanted, video), strict=True))
@@ -67,18 +71,24 @@ def scan(files: Files, file: str | None = None, video: str | None = None) -> Ite
         yield Job(place.name, read, place.split, (place.split,) if place.split else ())
 
 
-def _places(files: Files, file: str | None) -> Iterator[_Place]:
+def _places(files: Files, file: str | None) -> list[_Place]:
     if file and _is_zip(file):
-        yield _place(files, stem_of(file), [file], plain_split(files.root_name))
-    elif file or layout.is_plainly_mot(files, ""):
-        yield _place(files, files.root_name, [""], plain_split(files.root.parent.name), file)
-    for container, split in () if file else layout.containers(files, "", root_split(files.root_name)):
+        return [_place(files, stem_of(file), [file], plain_split(files.root_name))]
+    places = [] if file or layout.labels_in(files, "") else list(_places_inside(files))
+    if not places and (file or layout.is_sequence(files, "")):
+        return [_place(files, files.root_name, [""], plain_split(files.root.parent.name), file)]
+    return places
+
+
+def _places_inside(files: Files) -> Iterator[_Place]:
+    for container, split in layout.containers(files, "", root_split(files.root_name)):
+        folders, zips = layout.candidates(files, container)
         copies = defaultdict(list)
-        for folder in layout.candidates(files, container):
-            if folder != "gt" and layout.is_sequence(files, folder):
-                name = posixpath.basename(folder)
-                copies[_DETECTOR.sub("", stem_of(name) if _is_zip(name) else name)].append(folder)
-        yield from (_place(files, name, folders, split) for name, folders in copies.items())
+        for folder in filter(partial(layout.is_sequence, files), folders):
+            copies[_DETECTOR.sub("", posixpath.basename(folder))].append(folder)
+        if not copies:  # Beside folders, zips are what those were unpacked from.
+            copies.update((stem_of(path), [path]) for path in zips if layout.is_sequence(files, path))
+        yield from (_place(files, name, own, split) for name, own in copies.items())
 
 
 def _place(files: Files, name: str, copies: list[str], split: str | None, labels: str | None = None) -> _Place:
@@ -91,7 +101,7 @@ def _place(files: Files, name: str, copies: list[str], split: str | None, labels
 def _read(files: Files, place: _Place, clip: Clip | None, prefers_clip: bool) -> Sequence:
     info, path = Settings(files, join(place.folder, INFO)), place.labels or join(place.folder, LABELS)
     length, images = info.count("seqlength", limits.FRAMES_PER_SEQUENCE), _images(files, place.folder, info)
-    rows = read_rows(files, path, length or len(images)) if place.labels else NO_ROWS
+    rows = read_rows(files, path, length or last_from_one(images)) if place.labels else NO_ROWS
     if not place.labels and place.split in ("train", "val"):
         files.report("missing_file", "the file is missing, so there are no boxes; restore it", path)
     names = _class_names(files, path)
@@ -125,6 +135,6 @@ def _beside(folder: str) -> str:
 def _class_names(files: Files, labels: str) -> list[str] | None:
     """Return the lines of the `labels.txt` beside the ground truth, or None if there is none."""
     path = join(posixpath.dirname(labels), "labels.txt")
-    if path == labels or not files.has(path):
+    if not files.has(path):
         return None
     return [line.strip(' \t,;"') for line in optional_lines(files, path)]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from indexer.files import Files, join
 from indexer.media.pictures import IMAGE_SUFFIXES
-from indexer.parsing.frame_names import stem_of
 from indexer.parsing.frames import image_names
 from indexer.parsing.split_names import in_split_order, split_named
 from indexer.parsing.videos import video_names
@@ -26,11 +25,10 @@ def containers(files: Files, folder: str, split: str | None) -> Iterator[tuple[s
             yield from containers(files, inner, split_named(name) or split)
 
 
-def candidates(files: Files, container: str) -> list[str]:
-    """Return the folders in a container, and the zips that are not also there unpacked."""
-    folders = files.folders(container)
-    zips = [name for name in files.names(container, ".zip") if stem_of(name) not in folders]
-    return [join(container, name) for name in folders + zips]
+def candidates(files: Files, container: str) -> tuple[list[str], list[str]]:
+    """Return the paths of the folders in a container, and of its zips."""
+    folders, zips = files.folders(container), files.names(container, ".zip")
+    return [join(container, name) for name in folders], [join(container, name) for name in zips]
 
 
 def is_sequence(files: Files, folder: str) -> bool:

@@ -36,7 +36,7 @@ def tracks_of(rows: Rows, sequence: str, labels: list[str] | None) -> list[Track
             values[:, CLASS:] = np.nan
         default = only or ("pedestrian" if _OF_PEDESTRIANS.fullmatch(sequence) else None)
     # CVAT writes 0 for a shape that is marked as occluded, however little is hidden, unless it has a measure.
-    marks_occlusion = labels is not None and np.isin(visibility, (0, 1)).all()
+    marks_occlusion = labels is not None and np.isin(np.nan_to_num(visibility), (0, 1)).all()
     categories = {number: name for number, name in enumerate(names, 1) if name}
 
     def track(own: np.ndarray) -> Track:
@@ -48,7 +48,7 @@ def tracks_of(rows: Rows, sequence: str, labels: list[str] | None) -> list[Track
             categories.get(kind, f"class {kind:g}" if kind > 0 else default),
             absent=own[:, FLAG] == 0,
             is_crowd=(own[:, CLASS] == _CROWD) & (categories.get(_CROWD) == "crowd"),
-            **({"occluded": ratios == 0} if marks_occlusion else {"obscured": ratios == 0, "visible_ratio": ratios}),
+            **({"occluded": 1 - ratios} if marks_occlusion else {"obscured": ratios == 0, "visible_ratio": ratios}),
         )
 
     return list(map(track, Rows(values).by_track()))

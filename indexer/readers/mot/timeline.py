@@ -14,9 +14,14 @@ from indexer.records import Frames
 Size = tuple[int, int] | None
 
 
+def last_from_one(images: NumberedImages) -> int:
+    """Return the last image's number if they count from 1, and otherwise 0."""
+    return images.count_from(1) if images.numbers[:1] == [1] else 0
+
+
 def numbered_frames(files: Files, images: NumberedImages, rows: Rows, path: str, length: int, size: Size) -> Frames:
     """Return frames 1 to the last that the images, the rows of the file at `path` or the stated `length` imply."""
-    if rows.first == 0 and images.numbers[:1] == [1]:
+    if rows.first == 0 and last_from_one(images):
         message = "its frames count from 0 and the images from 1, so frame 0 is taken to be the first image; check that"
         files.report("numbering_gaps", message, path, severity="warning")
     # One image for each frame, with numbers that are plainly not the frames', shows a start or a step.
