@@ -20,7 +20,6 @@ class Counts:
 
     sequences: int
     frames: int
-    tracks: int
     boxes: int
     visible_share: float | None
     problems: int
@@ -45,7 +44,7 @@ class ProblemKind:
 
 def counts(index: Tables, dataset: str) -> DatasetCounts:
     tracks, problems = index.table("tracks", dataset), index.table("problems", dataset)
-    boxes = tracks.group_by("sequence").agg(pl.col("num_boxes", "num_visible").cast(pl.Int64).sum(), tracks=pl.len())
+    boxes = tracks.group_by("sequence").agg(pl.col("num_boxes", "num_visible").cast(pl.Int64).sum())
     sequences = (
         index.table("sequences", dataset)
         .select("sequence", "split", pl.col("num_frames").cast(pl.Int64))
@@ -60,8 +59,8 @@ def counts(index: Tables, dataset: str) -> DatasetCounts:
 
 
 def _add_up(sequences: pl.DataFrame, problems: int) -> Counts:
-    frames, tracks, boxes, visible = sequences.select("num_frames", "tracks", "num_boxes", "num_visible").sum().row(0)
-    return Counts(len(sequences), frames, tracks, boxes, visible / boxes if boxes else None, problems)
+    frames, boxes, visible = sequences.select("num_frames", "num_boxes", "num_visible").sum().row(0)
+    return Counts(len(sequences), frames, boxes, visible / boxes if boxes else None, problems)
 
 
 def boxes_per_category(index: Tables) -> dict[str | None, int]:

@@ -68,7 +68,11 @@ def test_version_and_help(framedex):
 
 def test_build_prints_results_on_stdout_and_progress_on_stderr(framedex, data, tmp_path):
     done = framedex("build", tmp_path, data / "lasot", "--strict")
-    assert (done.code, done.out) == (0, "lasot: 3 sequences, 9 frames, 9 boxes, 0 problems\n")
+    assert done.code == 0
+    assert done.out.splitlines() == [
+        "lasot: 3 sequences, 9 frames, 9 boxes, 0 problems",
+        "  read as lasot: 3 tracks; sequences: 2 train, 1 test",
+    ]
     assert "3/3" in done.err
 
 
@@ -138,7 +142,7 @@ def test_mistakes_get_a_message(framedex, data, tmp_path, flags, cause):
 
 def test_many_problems_make_a_short_summary(framedex, tmp_path):
     done = framedex("build", tmp_path / "index", without_frames(tmp_path / "data", 30))
-    assert (done.code, len(done.rows)) == (0, 3)
+    assert (done.code, len(done.rows)) == (0, 4)
     assert "missing_frames (30 errors), such as lasot: cat/cat-0/img/00000002.jpg: 1 of 2 frames" in done.out
 
 

@@ -39,12 +39,15 @@ def _understood(index: Tables, dataset: str) -> list[str]:
     splits = ", ".join(f"{each.sequences:,} {split or 'without a split'}" for split, each in counts.splits.items())
     lines = [
         f"{dataset}: {', '.join(sizes)}, {_counted(total.problems, 'problem')}",
-        f"  read as {format}: {_counted(total.tracks, 'track')}; sequences: {splits}",
+        f"  read as {format}: {_counted(_rows(index, 'tracks', dataset), 'track')}; sequences: {splits}",
     ]
     for table in index.manifest[dataset].attachments:
-        rows = index.table(table, dataset).select(pl.len()).collect().item()
-        lines.append(f"  {_counted(rows, 'frame')} with {table}")
+        lines.append(f"  {_counted(_rows(index, table, dataset), 'frame')} with {table}")
     return lines
+
+
+def _rows(index: Tables, table: str, dataset: str) -> int:
+    return index.table(table, dataset).select(pl.len()).collect().item()
 
 
 def _counted(count: int, noun: str, plural_ending: str = "s") -> str:

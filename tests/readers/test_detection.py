@@ -9,7 +9,6 @@ import indexer
 from indexer.plugin import Frames, Job, Sequence
 from indexer.readers import imagenet
 from tests.datasets import write_image, write_mask, write_text
-from tests.readers import samples
 from tests.readers.samples import write_frames, write_json
 from tests.readers.tables import column, faults, rows
 
@@ -182,11 +181,3 @@ def test_splits_that_were_not_asked_for_are_not_passed_over(root, build, caplog)
     write_json(root / "labels.json", {})
     build(root, "mot", splits="train")
     assert caplog.messages == ["  mot passed over these annotation files: labels.json"]
-
-
-@pytest.mark.parametrize("layout", samples.SAMPLES)
-def test_published_layouts_have_nothing_to_pass_over(root, build, caplog, layout):
-    write, format = samples.SAMPLES[layout]
-    write(root)
-    build(root, format)
-    assert "passed over" not in caplog.text

@@ -41,11 +41,11 @@ def test_labels_count_the_classes_of_every_split(root, build):
     assert column(build(root, "imagenet", splits=["val"]).sequences, "label") == [0, 3]
 
 
-def test_classes_in_the_root_may_be_named_train_and_nest(root, build):
+def test_classes_in_the_root_may_be_named_train_and_nest(root, tmp_path):
     touch(root, "car/1.jpg", "car/more/1.jpg", "train/1.jpg")
     (root / "car/more/loop").symlink_to(root / "car")
     expected = [("car/1.jpg", "car", 0), ("car/more/1.jpg", "car", 0), ("train/1.jpg", "train", 1)]
-    assert labelled(build(root, "imagenet")) == expected
+    assert labelled(indexer.build(tmp_path / "index", f"imagenet:{root}", workers=1)) == expected
 
 
 def test_videos_with_a_box_file_are_not_claimed(root):

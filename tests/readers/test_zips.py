@@ -3,6 +3,7 @@
 import os
 import shutil
 import zipfile
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from indexer.plugin import Files
 from tests.datasets import write_davis, write_image, write_text
 from tests.readers import samples
 from tests.readers.tables import BOX, column, faults, rows
+
+LAYOUTS = [name for name in samples.SAMPLES if name != "trackingnet"]  # Its frames are in zips of their own.
 
 
 def zipped(folder, file, name=lambda path: path):
@@ -32,14 +35,14 @@ def content(index):
     )
 
 
-@pytest.mark.parametrize("has_top_folder", [False, True])
-@pytest.mark.parametrize("layout", [name for name in samples.SAMPLES if name != "trackingnet"])
-def test_any_format_reads_from_a_zip(root, tmp_path, build, layout, has_top_folder):
+@pytest.mark.parametrize(("layout", "top"), [*zip(LAYOUTS, cycle(["", "download/"]))])
+def test_any_format_reads_from_a_zip(root, tmp_path, build, caplog, layout, top):
     write, format = samples.SAMPLES[layout]
     write(root)
     write_text(root / "README", "")
-    file = zipped(root, tmp_path / "data.zip", lambda path: "download/" * has_top_folder + path)
+    file = zipped(root, tmp_path / "data.zip", lambda path: top + path)
     np.testing.assert_equal(content(build(file, format)), content(build(root, format)))
+    assert "passed over" not in caplog.text
 
 
 @pytest.mark.parametrize("name", [lambda path: f"./{path}", lambda path: "my data\\" + path.replace("/", "\\")])

@@ -8,6 +8,7 @@ from indexer.readers.imagenet.layout import SplitFolder, loose_images, split_fol
 
 _FOLDERS_PROBED = 5
 _WNID = re.compile(r"n\d{8}")
+_OFFICIAL_IMAGE = re.compile(r"ILSVRC2012_(val|test)_\d+\.")
 _NUMBERED_FRAME = re.compile(r"(frame|img|image)?[-_]?\d+\.\w+", re.IGNORECASE)
 _NO_CLASS = re.compile(
     r"(jpeg)?(image|img|frame|color|rgb|depth|mask|label|gt|seg|inst|ann|annotation|input|target)s?", re.IGNORECASE
@@ -17,9 +18,9 @@ _LABEL_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".mat")
 
 def detect(files: Files) -> bool:
     splits = split_folders(files)
+    if any(_is_official(files, each) for each in splits):
+        return True
     probed = [join(each.path, name) for each in splits for name in each.classes[:_FOLDERS_PROBED]]
-    if not probed:
-        return any(name.startswith("ILSVRC2012_") for each in splits for name in loose_images(files, each.path)[:1])
     filled = [path for path in probed if files.listing(path)]
     if not filled or not all(loose_images(files, path) or loose_images(files, f"{path}/images") for path in filled):
         return False
@@ -31,6 +32,10 @@ def detect(files: Files) -> bool:
     if 2 * sum(bool(_NO_CLASS.fullmatch(name)) for name in classes) >= len(classes):
         return False
     return sum(count > 1 for count in classes.values()) > 1 or _are_only_photos(files, splits, filled)
+
+
+def _is_official(files: Files, split: SplitFolder) -> bool:
+    return "CLS-LOC/" in split.path or any(map(_OFFICIAL_IMAGE.match, files.sample(split.path)))
 
 
 def _are_only_photos(files: Files, splits: list[SplitFolder], folders: list[str]) -> bool:
