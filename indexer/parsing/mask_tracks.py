@@ -209,7 +209,7 @@ def _examine(path: str, ids: np.ndarray, is_grey: bool) -> _Mask:
         return mask(objects, 0)
     flat = ids[cv2.morphologyEx(ids, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) == 0]
     white = Objects(Runs(object_pixels(ids, 0)))
-    return mask(white, np.count_nonzero((flat > 0) & (flat < _NEARLY_WHITE)))
+    return mask(white, int(((flat > 0) & (flat < _NEARLY_WHITE)).sum()))
 
 
 def _show_one_white_object(masks: list[_Mask]) -> bool:

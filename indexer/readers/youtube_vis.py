@@ -187,12 +187,12 @@ def _track(files: Files, video: _Video, size: tuple[int, int], record: dict[str,
     masks = dict(zip(rows[:, 0].tolist(), found, strict=True))
     boxes = dict(zip(masks, rows[:, 2:], strict=True))
     boxes |= zip(stated, corners(np.array(list(stated.values()), float).reshape(-1, 4)), strict=True)
-    positions, kind = sorted(boxes), record.get("category_id")
+    positions, track, kind = sorted(boxes), record.get("id"), record.get("category_id")
     ratios = np.array([_VISIBLE_RATIOS[occlusions.get(position)] for position in positions])
     return Track(
         np.array([boxes[position] for position in positions]),
         np.array(positions),
-        id if isinstance(id := record.get("id"), int) and id.bit_length() < 64 else _NO_ID,
+        track if isinstance(track, int) and track.bit_length() < 64 else _NO_ID,
         None if kind is None else video.categories.get(kind) or f"class {kind!a:.30}",
         visible_ratio=ratios,
         occluded=np.where(np.isnan(ratios), np.nan, ratios < 1),

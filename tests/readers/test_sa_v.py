@@ -61,7 +61,7 @@ def test_rle_agrees_with_pycocotools(masks):
 
 @pytest.mark.parametrize("counts", ["", "é", "P", "PPPPPP0", "5", "7O", "33 "])
 def test_damaged_rle_is_refused_among_sound_ones(counts):
-    with pytest.raises(ValueError, match="garbled|add up"):
+    with pytest.raises(ValueError, match=r"garbled|add up"):
         extents([Rle(2, 3, "33"), Rle(2, 3, counts), Rle(2, 3, "6")])
 
 
@@ -173,7 +173,12 @@ def test_recipes_train_on_the_labelled_frames(root, build):
     for recipe in (recipes.dimp(), recipes.ostrack(), recipes.kys(), recipes.tamos(), recipes.siam_rcnn()):
         assert next(iter(loader.Loader(index, recipe, batch_size=1, samples=4, workers=0)))
     manual = loader.Loader(
-        index, recipes.lwl(crop=None), batch_size=4, samples=4, workers=0, where=~pl.col("automatic")
+        index,
+        recipes.lwl(crop=None, p_flip=0, p_grey=0),
+        batch_size=4,
+        samples=4,
+        workers=0,
+        where=~pl.col("automatic"),
     )
     batch = next(iter(manual))
     for image, mask in zip(batch["target_images"].flatten(0, 1), batch["target_masks"].flatten(0, 1), strict=True):

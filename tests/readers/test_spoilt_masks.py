@@ -33,7 +33,9 @@ def write_video(root, masks, palette=False, suffix="png"):
 
 def painted_boxes(index):
     batch = next(
-        iter(loader.Loader(index, loader.recipes.lwl(crop=None, targets=1), batch_size=2, samples=4, workers=0))
+        iter(
+            loader.Loader(index, loader.recipes.lwl(crop=None, p_flip=0, targets=1), batch_size=2, samples=4, workers=0)
+        )
     )
     masks = np.asarray(batch["target_masks"])[:, 0]
     return {(x.min(), y.min(), x.max() + 1, y.max() + 1) for y, x in map(np.nonzero, masks)}
