@@ -5,17 +5,21 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 from markdown_it import MarkdownIt
+from PIL import Image
 
 import indexer
 from docs import reference
-from framedex.cli import app
+from framedex.cli import app, main
 from indexer.readers import built_in_tables, schema_of
 from indexer.schema import TABLES
 from tests.datasets import write_got10k, write_image, write_lasot, write_text
+from tests.readers import cvat
 from tests.readers.samples import imagenet
+from tests.videos import write_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -79,6 +83,21 @@ def test_the_code_runs(page, demo_index, tmp_path, monkeypatch):
     scope = {"__name__": "__main__"}
     for block in code:
         run(page, block, scope)
+
+
+def test_two_commands_lead_from_a_clip_and_its_cvat_export_to_a_sheet(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_video(Path("street.mp4"), 12)
+    cvat.write_export(Path("export.zip"), cvat.block("job", 12), cvat.moving(range(12)))
+    build, show = blocks(ROOT / "docs/own-data.md", "")[0].content.splitlines()
+    for line in (build, show):
+        with pytest.raises(SystemExit) as stopped:
+            main(shlex.split(line.removeprefix("framedex ")))
+        assert not stopped.value.code
+    with Image.open("sheet.png") as sheet:
+        red, green, blue = np.asarray(sheet.convert("RGB")).reshape(-1, 3).T > 150
+    assert (red & ~green & ~blue).mean() > 0.05  # The clip's pictures are a quarter red,
+    assert (green & ~red & ~blue).sum() > 1000  # and only the boxes are green.
 
 
 def test_the_reference_says_what_the_docstrings_do():

@@ -88,6 +88,14 @@ def test_pictures_without_labels_and_labels_without_pictures_are_named(root, bui
     assert faults(index, "missing_frames", "path") == [("labels/train/z.txt",)]
 
 
+def test_predictions_and_plots_are_not_taken_for_data(root, build):
+    files = {"images/test/b.jpg": None, "predicted/b.txt": ROW, "runs/plot.png": None}
+    index = build(write(root, pairs("images/{}/a.jpg", "labels/{}/a.txt", ["train"]) | files), "yolo")
+    assert rows(index.frames.filter(exists=True, annotated=False), "path") == [("images/test/b.jpg",)]
+    assert rows(index.boxes, "sequence") == [("a",)]
+    assert faults(index, "other_layout", "path") == [("predicted",)]
+
+
 def test_a_folder_of_two_splits_is_held_out(root, build):
     index = build(one_picture(root, ROW, "train: images\nval: images"), "yolo")
     assert column(index.sequences, "split") == ["val"]

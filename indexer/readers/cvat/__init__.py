@@ -11,9 +11,10 @@ from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.jobs import Job
 from indexer.parsing.clip_matching import Wanted, match_clips
+from indexer.parsing.sequence_names import first_unique
 from indexer.parsing.split_names import plain_split, split_named, strictest
 from indexer.readers.cvat.exports import Export, export_at, exports_in, find_exports, has_export
-from indexer.readers.cvat.footage import frame_pictures
+from indexer.readers.cvat.footage import frame_pictures, is_exported
 from indexer.readers.cvat.meta import DEFAULT_SUBSET, Meta, Task, read_meta
 from indexer.readers.cvat.sequences import Plan, read_export
 
@@ -44,7 +45,7 @@ def scan(files: Files, file: str | None = None, video: str | None = None) -> Ite
     plans = {export: [_plan(files, export, meta, task) for task in meta.tasks] for export, meta in metas.items()}
     pairs = [(export, plan) for export, own in plans.items() for plan in own]
     _find_clips(files, pairs, video)
-    _give_names(pairs)
+    _name_videos([(export, plan) for export, plan in pairs if plan.is_video])
     for export, meta in metas.items():
         yield Job(None, partial(read_export, export=export, meta=meta, plans=plans[export]))
 
@@ -58,8 +59,12 @@ def _plan(files: Files, export: Export, meta: Meta, task: Task) -> Plan:
 
 
 def _find_clips(files: Files, pairs: list[tuple[Export, Plan]], video: str | None) -> None:
-    """Give a clip to each task of a video that came without pictures, or to all if the user names one."""
-    needy = [(export, plan) for export, plan in pairs if plan.task.is_of_video and (video or not plan.pictures)]
+    """Give a clip to each task of a video that CVAT exported without pictures, or to all if the user names one."""
+    needy = [
+        (export, plan)
+        for export, plan in pairs
+        if plan.task.is_of_video and (video or not any(map(is_exported, plan.pictures)))
+    ]
     tasks, wanted = Counter(export for export, _ in pairs), []
     for export, plan in needy:
         stems = (export.name,) * (tasks[export] == 1) + (plan.task.name, PurePosixPath(plan.task.name).stem)
@@ -68,17 +73,12 @@ def _find_clips(files: Files, pairs: list[tuple[Export, Plan]], video: str | Non
         plan.clip = clip
 
 
-def _give_names(pairs: list[tuple[Export, Plan]]) -> None:
+def _name_videos(pairs: list[tuple[Export, Plan]]) -> None:
     """Name each video after its clip, and add the export's path and the task's id only where names would clash."""
-    has_several_exports = len({export for export, _ in pairs}) > 1
-    choices = []
+    choices: list[tuple[str, ...]] = []
     for export, plan in pairs:
         task, place = plan.task, re.sub(r"(?i)(/annotations)?\.(xml|zip)", "", export.path)
-        if plan.is_video:
-            name = plan.clip.stem if plan.clip else PurePosixPath(task.source).stem or task.name or export.name
-            choices.append((name, join(place, name) if place != name else name, f"{export.path}/{name}-{task.id}"))
-            continue
-        plan.name = export.path.removesuffix(".xml").removesuffix("/annotations") if has_several_exports else ""
-    counts = [Counter(column) for column in zip(*choices, strict=True)]
-    for plan, names in zip((plan for _, plan in pairs if plan.is_video), choices, strict=True):
-        plan.name = next((name for name, count in zip(names, counts, strict=True) if count[name] == 1), names[-1])
+        name = plan.clip.stem if plan.clip else PurePosixPath(task.source).stem or task.name or export.name
+        choices.append((name, join(place, name) if place != name else name, f"{export.path}/{name}-{task.id}"))
+    for (_, plan), name in zip(pairs, first_unique(choices), strict=True):
+        plan.name = name

@@ -16,7 +16,7 @@ from indexer.readers.cvat.exports import PICTURES, Export
 from indexer.readers.cvat.meta import Task
 from indexer.records import Frames
 
-_EXPORTED = re.compile(r"frame_([0-9]{6,9})\.\w+")
+_EXPORTED = re.compile(r"(?i)frame_([0-9]{6,9})\.(png|jpe?g)")
 _NAMES_TRIED = 50
 _UNKNOWN = (0, 0)
 
@@ -31,7 +31,7 @@ class Footage(NamedTuple):
 
 def frame_pictures(files: Files, export: Export, task: Task) -> list[str]:
     """Return the pictures that may be a video's frames. `images/` is not for one of several renamed exports."""
-    is_alone = len(files.names(export.inside, ".xml")) == 1
+    is_alone = sum(name.lower().endswith(".xml") for name in files.listing(export.inside)) == 1
     folders = [join(export.folder, export.name)] if export.name in files.listing(export.folder) else []
     if is_alone or PurePosixPath(export.path).stem == "annotations":
         folders += [join(export.inside, name) for name in (f"{PICTURES}/{task.subset}", PICTURES, "frames")]
@@ -39,9 +39,14 @@ def frame_pictures(files: Files, export: Export, task: Task) -> list[str]:
         if names := image_names(files, folder):
             return [join(folder, name) for name in names]
     if task.is_of_video or not is_alone:
-        return [join(export.inside, name) for name in image_names(files, export.inside) if _EXPORTED.fullmatch(name)]
+        return [join(export.inside, name) for name in files.listing(export.inside) if is_exported(name)]
     below = walk(files, join(export.inside, PICTURES if PICTURES in files.listing(export.inside) else ""))
     return [join(folder, name) for folder in below for name in image_names(files, folder)]
+
+
+def is_exported(path: str) -> bool:
+    """Return whether a picture is named as CVAT names the frames of a video."""
+    return bool(_EXPORTED.fullmatch(path.rpartition("/")[2]))
 
 
 def from_clip(files: Files, path: str, task: Task, clip: Clip, covered: range) -> Footage:

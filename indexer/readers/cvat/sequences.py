@@ -1,7 +1,8 @@
 """Reading one export: a sequence for each task of a video, and one for each still picture."""
 
-from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -10,6 +11,7 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.clip_matching import Clip, report_no_clip
 from indexer.parsing.frames import check_stated_length, is_listed
+from indexer.parsing.sequence_names import first_unique
 from indexer.readers.cvat import footage
 from indexer.readers.cvat.exports import Export
 from indexer.readers.cvat.labels import Image, Labels, read_labels
@@ -18,10 +20,12 @@ from indexer.readers.cvat.shapes import Shape
 from indexer.readers.cvat.tracks import Object, gaps, interpolated, make_tracks
 from indexer.records import Frames, Sequence, check_extent
 
+_Reading = tuple[str, Callable[[], Sequence]]  # A sequence's name, and how to read it.
+
 
 @dataclass
 class Plan:
-    """What is settled about a task before its labels are read. `name` is a video's, or goes before those of stills."""
+    """What is settled about a task before its labels are read. The last three fields are for a video."""
 
     task: Task
     is_video: bool
@@ -33,34 +37,33 @@ class Plan:
 
 
 def read_export(files: Files, export: Export, meta: Meta, plans: list[Plan]) -> list[Sequence]:
-    labels = read_labels(files, export.path, meta)
-    stills = [image for plan in plans if not plan.is_video for image in labels[plan.task].images]
-    stems, sequences = Counter(PurePosixPath(image.name).stem for image in stills), []
-    names = Counter(image.name for image in stills)
-    for plan in plans:
-        own = labels[plan.task]
-        if plan.is_video:
-            files.sequence = plan.name
-            try:
-                sequences.append(_video(files, export.path, plan, own, shared=_shares_pictures(plan, plans)))
-            except UnreadableFile as error:
-                files.report_unreadable(error)
-        elif own.images:
-            folder = footage.stills_folder(files, export, own.images[0].subset, [each.name for each in own.images])
-            for image in own.images:
-                stem = PurePosixPath(image.name).stem
-                prefix = f"{image.subset}/{image.number + plan.task.offset}" if names[image.name] > 1 else ""
-                files.sequence = name = join(plan.name, prefix, image.name if stems[stem] > 1 else stem)
-                try:
-                    sequences.append(_still(files, export.path, plan, image, name, join(folder, image.name)))
-                except UnreadableFile as error:
-                    files.report_unreadable(error)
-    files.sequence = None
+    labels, sequences = read_labels(files, export.path, meta), []
+    for name, read in [*_videos(files, export, plans, labels), *_stills(files, export, plans, labels)]:
+        files.sequence = name
+        try:
+            sequences.append(read())
+        except UnreadableFile as error:
+            files.report_unreadable(error)
     return sequences
 
 
-def _shares_pictures(plan: Plan, plans: list[Plan]) -> bool:
-    return any(other is not plan and other.pictures == plan.pictures for other in plans)
+def _videos(files: Files, export: Export, plans: list[Plan], labels: dict[Task, Labels]) -> Iterator[_Reading]:
+    for plan in (plan for plan in plans if plan.is_video):
+        shared = any(other is not plan and other.pictures == plan.pictures for other in plans)
+        yield plan.name, partial(_video, files, export.path, plan, labels[plan.task], shared)
+
+
+def _stills(files: Files, export: Export, plans: list[Plan], labels: dict[Task, Labels]) -> Iterator[_Reading]:
+    stills, choices = [], list[tuple[str, ...]]()
+    for plan in plans:
+        if not plan.is_video and (images := labels[plan.task].images):
+            folder = footage.stills_folder(files, export, images[0].subset, [image.name for image in images])
+            for image in images:
+                stem, subset = PurePosixPath(image.name).stem, image.subset
+                choices.append((stem, f"{subset}/{stem}", image.name, f"{plan.task.id}/{image.number}/{image.name}"))
+                stills.append((plan, image, join(folder, image.name)))
+    for (plan, image, picture), name in zip(stills, first_unique(choices), strict=True):
+        yield name, partial(_still, files, export.path, plan, image, name, picture)
 
 
 def _still(files: Files, path: str, plan: Plan, image: Image, name: str, picture: str) -> Sequence:

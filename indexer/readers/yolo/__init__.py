@@ -60,7 +60,7 @@ def scan(
     videos = find_videos(files, exports, video)
     framed = {item.path for each in videos for item in each.items.values()}
     stills = [[item for item in export.items if item.path not in framed] for export in exports]
-    names = iter(still_names([item for own in stills for item in own], {each.name for each in videos}))
+    names = iter(still_names([item for own in stills for item in own]))
     for export, reader, own in zip(exports, readers, stills, strict=True):
         for each in (each for each in videos if each.export is export):
             subsets, alone = each.first.subsets, replace(each, export=export._replace(items=[]))

@@ -1,7 +1,7 @@
 """Which pictures are the frames of one video, which YOLO's files only show by their names and track ids."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
 from indexer.parsing.clip_matching import Clip, Wanted, match_clips
+from indexer.parsing.sequence_names import first_unique
 from indexer.readers.yolo.layout import Item, subset_of
 from indexer.readers.yolo.rows import has_track_ids, read_label_file
 
@@ -64,16 +65,17 @@ def find_videos(files: Files, exports: list[Export], video: str | None) -> list[
         run.clip = clip if clip and (clip.is_named or run.is_certain) else None
     videos = [run for run in runs if run.is_certain or run.clip]
     names = [each.clip.stem if each.clip else _own_name(each) for each in videos]
-    counts = Counter(names)
-    for each, name in zip(videos, names, strict=True):
-        each.name = name if counts[name] == 1 else join(_folder(each.first), *_unnamed_subsets(each.first), name)
+    choices: list[tuple[str, ...]] = [
+        (name, join(*each.first.subsets, name), join(_folder(each.first), *each.first.subsets, name))
+        for each, name in zip(videos, names, strict=True)
+    ]
+    for each, name in zip(videos, first_unique(choices), strict=True):
+        each.name = name
     return videos
 
 
-def still_names(items: list[Item], taken: set[str]) -> list[str]:
-    """Return each picture's stem, or its path where that would name two sequences."""
-    counts = Counter(item.stem for item in items)
-    return [item.stem if counts[item.stem] == 1 and item.stem not in taken else item.path for item in items]
+def still_names(items: list[Item]) -> list[str]:
+    return first_unique([(item.stem, join(*item.subsets, item.stem), item.path) for item in items])
 
 
 def _runs(files: Files, export: Export) -> Iterator[Video]:
@@ -118,10 +120,6 @@ def _own_name(video: Video) -> str:
         return video.prefix
     last = _folder(video.first).rpartition("/")[2]
     return video.export.name if last in ("", "images") or subset_of(last) else last
-
-
-def _unnamed_subsets(item: Item) -> list[str]:
-    return [subset for subset in item.subsets if subset not in item.path.split("/")]
 
 
 def _folder(item: Item) -> str:

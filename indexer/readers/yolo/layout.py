@@ -5,19 +5,23 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from indexer.files import Files, join, natural_order
 from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.parsing.numbers import report_lines
 from indexer.parsing.split_names import plain_split, split_named, strictest
-from indexer.parsing.text import read_names
+from indexer.parsing.text import read_lines
 from indexer.parsing.trees import walk
 from indexer.readers.yolo.description import Description
 from indexer.readers.yolo.rows import looks_like_labels
 
 _PICTURE_SUFFIXES = tuple(f".{suffix}" for suffix in IMAGE_SUFFIXES)
+_USUAL_SUFFIXES = (".jpg", ".jpeg", ".png", ".JPG", ".PNG")
 _DARKNET_FOLDER = re.compile(r"obj_(.+)_data")
 _NO_LABEL_FILE = re.compile(r"(?i)classes|labels|readme.*|licen[cs]e|train|val|valid|validation|test")
+_OF_LABELS = re.compile(r"(?i)label|annot")  # Another folder may hold a model's predictions.
 _FOLDERS_PROBED = 10
 _LIST_DEPTH = 3
 
@@ -38,10 +42,7 @@ def has_labels(files: Files, base: str, folder: str = "", depth: int = 2) -> boo
     names, parts = files.sample(join(base, folder)), folder.split("/")
     for stem in (name[:-4] for name in names if name.lower().endswith(".txt")):
         path = join(base, folder, stem)
-        is_placed = "labels" in parts or _DARKNET_FOLDER.fullmatch(parts[-1])
-        is_placed = is_placed or any(
-            files.status(path + suffix) for suffix in (".jpg", ".jpeg", ".png", ".JPG", ".PNG")
-        )
+        is_placed = _is_for_labels(folder) or any(files.status(path + suffix) for suffix in _USUAL_SUFFIXES)
         if is_placed and looks_like_labels(files, f"{path}.txt"):
             return True
     inner = [name for name in names if "." not in name] if folder else files.folders(base)
@@ -76,12 +77,14 @@ class _Finder:
         folders = natural_order({*self._whole, *self._listed})
         items = [item for folder in folders for item in self._items_in(folder)]
         claimed = {item.label.rpartition("/")[0] for item in items if item.exists and item.label}
-        return [item for item in items if item.exists or not self._is_claimed(item, claimed)]
+        return [item for item in items if item.exists or not claimed or self._is_missed(item, claimed)]
 
-    def _is_claimed(self, item: Item, claimed: set[str]) -> bool:
-        """Return whether the item is only a label file of a stray folder, which pictures elsewhere have taken."""
-        folder = item.path.rpartition("/")[0]
-        return folder not in self._listed and item.label is not None and item.label.rpartition("/")[0] in claimed
+    def _is_missed(self, item: Item, claimed: set[str]) -> bool:
+        """Return whether a picture should be there, and does not merely stand for a label file in a stray folder."""
+        if item.label is None or item.path.rpartition("/")[0] in self._listed:
+            return True
+        folder = item.label.rpartition("/")[0]
+        return folder not in claimed and _is_for_labels(folder)
 
     def _bare_lists(self) -> dict[str, list[str]]:
         """Return the lists such as `train.txt`, for a dataset whose description names none."""
@@ -93,9 +96,9 @@ class _Finder:
         for path in self._readings(entry, self._description.top):
             if is_list and self._files.has(path):
                 return self._add_list(subset, path)
-            if not is_list and (self._files.listing(path) or self._files.listing(self._twin(path))):
+            if not is_list and self._is_there(path):
                 return self._add_folder(path, subset)
-        message = f"its {subset} is {entry[:200]}, which is not within its folder; fetch it, or correct the path"
+        message = f"its {subset} is {entry[:200]}, which is not in its folder; correct it, or move this file there"
         return self._files.report("missing_file", message, self._description.path)
 
     def _readings(self, written: str, top: str = "") -> Iterator[str]:
@@ -122,20 +125,26 @@ class _Finder:
         return [subset for part in parts if (subset := subset_of(part))]
 
     def _add_list(self, subset: str, path: str) -> None:
-        folders, beside = dict[str, str](), path[len(self._base) :].rpartition("/")[0]
-        for line in read_names(self._files, path):
-            written, _, name = line.replace("\\", "/").rpartition("/")
-            if not name.lower().endswith(_PICTURE_SUFFIXES):
-                self._files.report("bad_line", f"{line[:60]!r} is not a picture's path", path, severity="warning")
-                continue
-            if written not in folders:
-                readings = list(self._readings(written, beside)) or [self._base]
-                used = (each for each in (*readings, self._base) if self._holds(each, name))
-                known = (
-                    each for each in readings if self._files.listing(each) or self._files.listing(self._twin(each))
-                )
-                folders[written] = next(used, None) or next(known, readings[-1])
-            self._listed[folders[written]].setdefault(_stem(name), (name, []))[1].append(subset)
+        folders, bad = dict[str, str](), []
+        for number, line in enumerate(read_lines(self._files, path), 1):
+            written, _, name = line.strip(' \t,;"').replace("\\", "/").rpartition("/")
+            if name.lower().endswith(_PICTURE_SUFFIXES):
+                if written not in folders:
+                    folders[written] = self._listed_folder(path, subset, written, name)
+                self._listed[folders[written]].setdefault(_stem(name), (name, []))[1].append(subset)
+            elif name:
+                bad.append((number, line))
+        report_lines(self._files, path, bad, "a picture's path")
+
+    def _listed_folder(self, path: str, subset: str, written: str, name: str) -> str:
+        """Return the folder that the list at `path` means, judging by one picture's `name`."""
+        readings = list(self._readings(written, path[len(self._base) :].rpartition("/")[0])) or [self._base]
+        usual = [join(self._base, each) for each in ("", "images", f"images/{subset}")]
+        used = (each for each in (*readings, *usual) if self._holds(each, name))
+        return next(chain(used, filter(self._is_there, readings)), readings[-1])
+
+    def _is_there(self, folder: str) -> bool:
+        return bool(self._files.listing(folder) or self._files.listing(self._twin(folder)))
 
     def _holds(self, folder: str, name: str) -> bool:
         label = f"{_stem(name)}.txt"
@@ -146,7 +155,14 @@ class _Finder:
         for name in self._files.names(folder, _PICTURE_SUFFIXES):
             pictures[_stem(name)].append(name)
         whole, listed = self._whole.get(folder), self._listed.get(folder, {})
-        labels = self._labels(folder, {*pictures, *listed}, [*(whole or ()), *next(iter(listed.values()), ("", ()))[1]])
+        subsets = [*(whole or ()), *(subset for _, own in listed.values() for subset in own)]
+        labels = self._labels(folder, {*pictures, *listed}, set(subsets))
+        if not labels and not subsets and "images" not in folder.split("/"):
+            return  # Nothing says that these are the dataset's pictures, and not plots or previews.
+        if not labels and (count := len(pictures if whole else listed or pictures)):
+            message = f"its {count:,} pictures have no label files; put them in {self._twin(folder) or '.'}"
+            is_test = strictest(map(plain_split, subsets)) == "test"
+            self._files.report("missing_file", message, folder or None, severity="warning" if is_test else "error")
         stems = {*listed, *(() if whole is None else pictures or labels)}
         if whole is not None and (orphans := sorted(labels.keys() - stems)):
             message = (
@@ -154,12 +170,12 @@ class _Finder:
             )
             self._files.report("missing_frames", message, labels[orphans[0]])
         for stem in sorted(stems):
-            written, subsets = listed.get(stem, (f"{stem}.jpg", []))
+            written, lists = listed.get(stem, (f"{stem}.jpg", []))
             for name in pictures.get(stem) or [written]:
-                own = tuple(dict.fromkeys([*(whole or ()), *subsets]))
+                own = tuple(dict.fromkeys([*(whole or ()), *lists]))
                 yield Item(stem, join(folder, name), stem in pictures, labels.get(stem), bool(labels), own)
 
-    def _labels(self, folder: str, stems: set[str], subsets: list[str]) -> dict[str, str]:
+    def _labels(self, folder: str, stems: set[str], subsets: set[str]) -> dict[str, str]:
         """Return the label files by stem: those in the folder's twin, else beside the pictures, else in a stray one."""
         for place in (self._twin(folder), folder):
             labels = self._label_files(place)
@@ -174,15 +190,15 @@ class _Finder:
         own = [each for each in fitting if _split_in(each) == split] or [
             each for each in fitting if not _split_in(each)
         ]
-        if len(own) == 1:
+        if len(own) == 1 and _OF_LABELS.search(own[0]):
             message = f"{self._twin(folder)} has no label files for it, so those in {own[0]} are read"
             self._files.report("other_layout", message, folder or None, severity="warning")
             return self._label_files(own[0])
-        passed_over = f", and {' and '.join(fitting[:3])} may be another folder's" if fitting else ""
-        message = (
-            f"its {len(stems):,} pictures have no label files{passed_over}; put them in {self._twin(folder) or '.'}"
-        )
-        self._files.report("missing_file", message, folder or None, severity="warning" if split == "test" else "error")
+        if fitting:
+            message = (
+                f"it is passed over, as it may not be for {folder or '.'}; if it is, rename it {self._twin(folder)}"
+            )
+            self._files.report("other_layout", message, fitting[0], severity="warning")
         return {}
 
     def _label_files(self, folder: str) -> dict[str, str]:
@@ -209,6 +225,10 @@ class _Finder:
         """Return the path with its last part `old` below the base changed to `new`."""
         before, found, after = f"/{folder[len(self._base) :].strip('/')}/".rpartition(f"/{old}/")
         return join(self._base, before.strip("/"), new, after.strip("/")) if found else folder
+
+
+def _is_for_labels(folder: str) -> bool:
+    return any(part == "labels" or _DARKNET_FOLDER.fullmatch(part) for part in folder.split("/"))
 
 
 def _split_in(folder: str) -> str | None:

@@ -20,12 +20,12 @@ _HEAD_BYTES = 2**12
 
 
 class Row(NamedTuple):
-    """`corners` and the x, y pairs of `outline` are shares of the picture. `confidence` is NaN where there is none."""
+    """`corners` and the x, y pairs of `outline` are shares of the picture."""
 
     number: int
     corners: tuple[float, float, float, float]
     outline: list[float] | None
-    confidence: float
+    confidence: float | None
     track: int
 
 
@@ -92,7 +92,7 @@ def interpret(files: Files, label_files: list[LabelFile], keypoint_values: int, 
 
 def _row(values: tuple[float, ...], keypoint_values: int, ends_in_both: bool, ends_in_id: bool) -> Row:
     """A ValueError says what was expected of the row."""
-    further, confidence, track = _further_values(values, keypoint_values), math.nan, float(NO_TRACK)
+    further, confidence, track = _further_values(values, keypoint_values), None, float(NO_TRACK)
     if keypoint_values and not 0 <= further <= 2:
         raise ValueError(f"a box and the {keypoint_values} values of kpt_shape")
     if not keypoint_values and further >= 6 and _has_visibilities(values):

@@ -119,9 +119,8 @@ class SequenceReader:
             for first, count in zip(firsts.tolist(), box_counts.tolist(), strict=True)
         ]
         self._report_unknown_classes(files, read)
-        corners, confidence = np.array([b.row.corners for b in boxes]), np.array([b.row.confidence for b in boxes])
+        corners, confidences = np.array([box.row.corners for box in boxes]), [box.row.confidence for box in boxes]
         matrices = np.array([box.placement.matrix for box in boxes])
-        has_confidence = ~np.isnan(confidence)
         return Sequences(
             {
                 "name": objects(own.name for own in read),
@@ -143,7 +142,7 @@ class SequenceReader:
                 "corners": place_boxes(corners.reshape(-1, 4), matrices.reshape(-1, 2, 3)),
                 "mask": objects(box.mask for box in boxes),
             },
-            {"confidence": np.where(has_confidence, confidence.astype(object), None)} if has_confidence.any() else {},
+            {"confidence": objects(confidences)} if confidences.count(None) < len(boxes) else {},
         )
 
     def _category(self, number: int) -> str:
