@@ -9,6 +9,7 @@ from indexer.columns import Sequences
 from indexer.errors import FramedexError
 from indexer.files import Files
 from indexer.jobs import Part
+from indexer.parsing.split_names import plain_split
 from indexer.readers import GENERAL_FORMATS, known_formats, reader_for
 from indexer.readers.detection import detect_folder, roots_within, zips_in
 
@@ -51,7 +52,9 @@ def _first_that_builds(folders: list[Path], formats: list[str]) -> str:
     """Advise one of these roots that can be read, and by preference one whose frames are there."""
     without_frames = ""
     for folder in folders:
-        if found := detect_folder(roots_within(folder), formats):
+        found = detect_folder(roots_within(folder), formats)
+        # One split of a tree that is no set of classes may look like one.
+        if found and not (found[0] in GENERAL_FORMATS and plain_split(folder.name)):
             for read, _ in _trials(*found):
                 if read.frames["exists"].any():
                     return _advice(found[0], folder)

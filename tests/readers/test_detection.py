@@ -55,9 +55,11 @@ def test_renamed_cityscapes_is_near_cityscapes(root, tmp_path):
     "paths",
     [
         "images/a.jpg masks/a.png",
-        "cat/a.jpg dog/b.jpg",
+        "day/a.jpg night/a.png",
+        "a/a_01.jpg a/a_02.jpg b/b_01.jpg",
+        "cat/tom.jpg dog/rex.jpg boxes.txt",
         "train/images/a.jpg train/masks/a.png val/images/b.jpg val/masks/b.png",
-        "train/a/0001.jpg train/b/0001.jpg val/c/0001.jpg",
+        "train/a/0001.jpg train/a/0002.jpg train/b/0005.jpg train/b/0006.jpg val/c/0001.jpg",
         "train/a/x.jpg train/a/x.xml train/b/y.jpg val/a/z.jpg val/b/z.jpg",
         "train/a/x.jpg train/b/y.jpg boxes.json",
     ],
@@ -70,6 +72,7 @@ def test_folders_of_images_are_not_classes_by_default(root, tmp_path, paths):
 @pytest.mark.parametrize(
     "paths",
     [
+        "cat/tom.jpg dog/rex.jpg",
         "n01440764/1.jpg n01443537/1.jpg",
         "train/cat/0.jpg train/dog/0.jpg val/cat/1.jpg val/dog/1.jpg",
         "train/cat/tom.jpg train/dog/rex.jpg README.txt",

@@ -9,10 +9,12 @@ from indexer.readers.imagenet.layout import SplitFolder, loose_images, split_fol
 _FOLDERS_PROBED = 5
 _WNID = re.compile(r"n\d{8}")
 _OFFICIAL_IMAGE = re.compile(r"ILSVRC2012_(val|test)_\d+\.")
-_NUMBERED_FRAME = re.compile(r"(frame|img|image)?[-_]?\d+\.\w+", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+")
 _NO_CLASS = re.compile(
-    r"(jpeg)?(image|img|frame|color|rgb|depth|mask|label|gt|seg|inst|ann|annotation|input|target)s?", re.IGNORECASE
+    r"(?<![a-z])((jpeg)?image|img|frame|color|rgb|depth|mask|label|gt|seg|inst|ann|annotation|input|target)s?(?![a-z])",
+    re.IGNORECASE,
 )
+_NO_BOXES = re.compile(r"readme|licen[cs]e|classes|notes|(train|val|test)\.txt", re.IGNORECASE)
 _LABEL_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".mat")
 
 
@@ -27,11 +29,12 @@ def detect(files: Files) -> bool:
     classes = Counter(name for each in splits for name in each.classes)
     if 2 * sum(bool(_WNID.fullmatch(name)) for name in classes) > len(classes):
         return True
-    if not splits[0].path or any(files.names(path, _LABEL_SUFFIXES) for path in filled):
+    if any(files.names(path, _LABEL_SUFFIXES) for path in filled):
         return False
-    if 2 * sum(bool(_NO_CLASS.fullmatch(name)) for name in classes) >= len(classes):
+    if 2 * sum(bool(_NO_CLASS.search(name)) for name in classes) >= len(classes):
         return False
-    return sum(count > 1 for count in classes.values()) > 1 or _are_only_photos(files, splits, filled)
+    recur_in_splits = sum(count > 1 for count in classes.values()) > 1  # As videos do not.
+    return recur_in_splits or (len(classes) > 1 and _are_only_photos(files, splits, filled))
 
 
 def _is_official(files: Files, split: SplitFolder) -> bool:
@@ -39,6 +42,10 @@ def _is_official(files: Files, split: SplitFolder) -> bool:
 
 
 def _are_only_photos(files: Files, splits: list[SplitFolder], folders: list[str]) -> bool:
-    """Return whether these folders hold no numbered frames, and nothing lies beside them that may label them."""
-    are_frames = any(all(map(_NUMBERED_FRAME.fullmatch, loose_images(files, path))) for path in folders)
-    return not are_frames and len(files.folders()) == len(splits) and not files.names("", _LABEL_SUFFIXES[1:])
+    """Return whether the pictures have names of their own, unlike frames and masks, and nothing may be their labels."""
+    stems = {path: {name.rpartition(".")[0] for name in loose_images(files, path)} for path in folders}
+    series = sum(len(own) > 1 and len({_NUMBER.sub("0", stem) for stem in own}) == 1 for own in stems.values())
+    are_paired = len({(path.rpartition("/")[0], frozenset(own)) for path, own in stems.items()}) < len(stems)
+    has_other_folders = bool(splits[0].path) and len(files.folders()) > len(splits)
+    has_other_files = any(not _NO_BOXES.match(name) for name in files.names("", _LABEL_SUFFIXES))
+    return not (2 * series >= len(stems) or are_paired or has_other_folders or has_other_files)
