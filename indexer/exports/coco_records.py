@@ -60,6 +60,7 @@ class Records:
             file_name=absolute.str.strip_prefix(shared_root),
             frame_id=pl.when(in_video).then("frame"),
             frame_index="number",
+            annotated=pl.when(~pl.col("annotated")).then(False),
             name=pl.when(~in_video).then(self._name),
             source_dataset=pl.when(~in_video).then("dataset"),
             source_split=pl.when(~in_video).then("split"),

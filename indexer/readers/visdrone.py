@@ -74,7 +74,7 @@ def _is_visdrone(files: Files, folder: str) -> bool:
         )
     name = stem_of(min(labels))
     has_own_frames = any(map(_OWN_FRAME.fullmatch, files.sample(join(folder, _VIDEOS, name))))
-    columns = (8,) if not videos and files.has(join(folder, _STILLS)) else (4, 10)
+    columns = (7, 8) if not videos and files.has(join(folder, _STILLS)) else (4, 9, 10)
     return (is_named or has_own_frames or bool(_OWN_NAME.fullmatch(name))) and any(
         len(first_row(files, join(folder, _LABELS, each))) in columns for each in labels
     )

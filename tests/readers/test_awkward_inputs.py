@@ -135,7 +135,8 @@ def test_huge_frame_numbers_and_lengths_allocate_nothing(root, build):
     samples.mot(root)
     write_text(root / "train/MOT17-02/seqinfo.ini", "seqLength=999999999\n")
     write_text(root / "train/MOT17-02/gt/gt.txt", "1,5,1,2,10,20\n4000000000,5,1,2,10,20\n")
-    write_image(root / "train/MOT17-03/img1/20240101120000.jpg")
+    for name in ("000001", "20240101120000"):
+        write_image(root / f"train/MOT17-03/img1/{name}.jpg")
     write_text(
         root / "train/MOT17-04/gt/gt.txt", "".join(f"{at},{n},1,1,1,1\n" for n in range(200) for at in (1, 99999))
     )

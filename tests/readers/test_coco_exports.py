@@ -6,6 +6,7 @@ import shutil
 import polars as pl
 import pytest
 
+from indexer.exports.coco import export_coco
 from indexer.files import Files
 from indexer.readers import coco
 from tests.datasets import write_image, write_text
@@ -173,6 +174,14 @@ def test_absolute_and_climbing_names_within_the_root(root, tmp_path, build):
     index = build(root, "coco")
     assert rows(index.frames, "path", "exists") == [*((f"data/{n}.jpg", True) for n in "abc"), (str(outside), False)]
     assert faults(index, "unsafe_path", "path") == [(str(outside),)]
+
+
+def test_an_export_keeps_which_frames_are_annotated(root, tmp_path, build):
+    write_export(root, ["a.jpg", "b.jpg"], [shape(1, 0)])
+    write_coco(root / "annotations/image_info_default.json", ["c.jpg"], [])
+    write_image(root / "images/default/c.jpg")
+    export_coco(build(root, "coco"), tmp_path / "again.json")
+    assert column(build(tmp_path / "again.json", "coco", images=root).frames, "annotated") == [True, True, False]
 
 
 def test_youtube_vis_is_not_claimed(root):

@@ -188,6 +188,13 @@ def test_a_converters_labels_beside_the_images(root, build):
         build(root / "gts", "mot")
 
 
+def test_bytetracks_json_files_are_named_as_passed_over(root, build, caplog):
+    write_clip(root / "train/clip")
+    write_text(root / "annotations/val_half.json", '{"images": []}')
+    assert column(build(root, "mot").sequences, "split") == ["train"]
+    assert "annotations/val_half.json" in caplog.text
+
+
 def test_frames_are_annotated_as_far_as_the_labels_reach(root, build):
     for name in ("train/all", "train/stated", "test/none"):
         write_clip(root / name, lines([1]))
@@ -238,6 +245,12 @@ def test_a_single_objects_gt_txt_is_not_mot(root, build):
     write_image(root / "img1/000001.jpg")
     write_text(root / "gt.txt", "1,2,10,20\n")
     assert rows(build(root, "folder").boxes, *BOX) == [(1, 2, 11, 22)]
+
+
+@pytest.mark.parametrize("line", ['2,1,2,5,"1,200",20,1,1,1', '2,1,"2,5",5,20,20,1,1,1', "2;1;2;5;1 200;20;1;1;1"])
+def test_a_broken_number_does_not_pass_for_a_tenth_column(root, build, line):
+    index = build(write_clip(root, lines([1]) + line), "mot")
+    assert (column(index.boxes, "frame"), faults(index, "bad_line", "line")) == ([0], [(2,)])
 
 
 def test_empty_rows_of_a_spreadsheet(root, build):

@@ -1,6 +1,7 @@
 """From one clip's annotation records to its boxes."""
 
 import re
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -135,8 +136,9 @@ def _take_attributes(record: dict[str, Any], corners: Corners, marks: dict[str, 
         marks["occluded"] = float(own.pop("occluded"))
         if isinstance(segmentation, dict):  # CVAT calls every brush mask a crowd, though it is one object.
             marks["is_crowd"] = 0
-    if isinstance(own.get("rotation"), float | int):
-        degrees = float(own.pop("rotation"))
+    with suppress(KeyError, TypeError, ValueError):  # A rotation such as "left" is the user's own attribute.
+        degrees = float(own["rotation"])
+        del own["rotation"]
         if not segmentation or segmentation == [[]] or _is_box(segmentation, corners):  # An outline is turned already.
             marks["rotation"] = degrees
     return {name: storable(value) if isinstance(value, str) else value for name, value in own.items()}

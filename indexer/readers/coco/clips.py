@@ -36,7 +36,7 @@ def _as_columns(clips: list[Clip], by_clip: list[list[Box]]) -> Sequences:
         marks["obscured"] = (marks["visible_ratio"] <= 0) | np.equal(marks.get("obscured", 0), 1)
     corners = np.array([box.corners for box in boxes], np.float64).reshape(-1, 4)
     if "rotation" in marks:
-        corners = upright_around(corners, np.nan_to_num(marks.pop("rotation")))
+        corners = upright_around(corners, np.nan_to_num(marks.pop("rotation"), posinf=np.inf, neginf=-np.inf))
     own = dict.fromkeys(name for box in boxes if box.columns for name in box.columns)
     return Sequences(
         {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from indexer.errors import FramedexError
 from indexer.files import Files, join
+from indexer.media.zips import is_folder
 from indexer.parsing.frame_names import stem_of
 from indexer.parsing.frames import image_names, image_size, is_listed
 from indexer.readers.coco.records import Image
@@ -29,7 +30,7 @@ class ImageFinder:
         if stated is None:
             return
         folder = Path(os.path.normpath(files.root / Path(stated).expanduser()))
-        if not folder.is_dir() and not files.whole_file_system().is_only_packed(str(folder).lstrip("/")):
+        if not is_folder(folder) and not files.whole_file_system().is_only_packed(str(folder).lstrip("/")):
             raise FramedexError(f"{folder}: there is no such folder. Give the option images relative to {files.root}.")
         if not folder.is_relative_to(files.root):
             self._files, self._prefix = files.whole_file_system(), "/"

@@ -1,5 +1,6 @@
 """Files with one line for each object in each frame: `frame,id,x,y,w,h` and up to four more numbers."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,6 +17,8 @@ FRAME, ID, BOX, FLAG, CLASS = 0, 1, slice(2, 6), 6, 7
 FEWEST_COLUMNS, MOST_COLUMNS = 6, 10
 _UNTRACKED = -1
 _BYTES_PROBED = 1024
+# A cell such as `"1,200"` between commas, or `1 200` between semicolons. It would pass for two columns.
+_BROKEN_NUMBER = re.compile(r'(^|,)"-?\d+,[\d.]+"(,|$)|(^|[;\t])"?-?\d{1,3}[^\S\t]\d{3}([.,]\d+)?"?([;\t]|$)')
 
 
 @dataclass
@@ -91,7 +94,8 @@ def _parse(files: Files, path: str, numbered: list[Line], lead: tuple[int, ...] 
     for at, (number, line) in enumerate(numbered):
         if number in doubtful:
             continue
-        if (row := split_numbers(line)) and fewest <= len(row) <= most and np.isfinite(row[0]):
+        row = None if _BROKEN_NUMBER.search(line) else split_numbers(line)
+        if row and fewest <= len(row) <= most and np.isfinite(row[0]):
             values[at, : len(lead) + len(row)] = (*lead, *row)
         else:
             bad.append((number, line))

@@ -47,6 +47,7 @@ def exported_frames(files: Files, images: NumberedImages, rows: Rows, path: str)
             return None
         rows = Rows(np.column_stack([np.searchsorted(numbers, named) + 1, rows.values[:, FRAME + 1 :]]))
     elif len(numbers) < rows.last:
+        check_stated_length(rows.last, len(rows) + len(images), path)
         if not (numbers := _with_missing(numbers, rows.last)):
             return None
     elif len(set(np.diff(numbers))) > 1:
@@ -56,9 +57,9 @@ def exported_frames(files: Files, images: NumberedImages, rows: Rows, path: str)
 
 
 def _with_missing(numbers: list[int], count: int) -> list[int]:
-    """Return the only likely run of `count` evenly spaced numbers that has these, or none."""
+    """Return the likeliest run of `count` evenly spaced numbers that has these, or none."""
     step = int(np.gcd.reduce(np.diff(numbers))) or 1
-    runs = (range(start, start + count * each, each) for start in (0, numbers[0]) for each in (step, 1))
+    runs = (range(start, start + count * each, each) for start in (0, numbers[0]) for each in (1, step))
     return next((list(run) for run in runs if numbers[0] in run and numbers[-1] in run), [])
 
 
