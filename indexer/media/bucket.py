@@ -27,6 +27,7 @@ _REASONS = {
     "ContainerNotFound": "there is no such container. Check its name, and the account",
     "NoCredentials": "no credentials were found. Set {credentials}",
     "NoAnswer": "the server does not answer, even after retries. Check the network and the endpoint, and try again",
+    "WrongRegion": "the bucket is in another region. Set AWS_REGION to it",
     "PlainHttp": "the endpoint is not HTTPS. If that is meant, set AWS_ALLOW_HTTP=true",
     "RelayEnded": "the process that makes this worker's requests has ended. Start the loader again",
 }

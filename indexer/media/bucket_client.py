@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 _SETTINGS = ("AWS_", "GOOGLE_", "AZURE_")
 
 _is_unusable_here = False
-_starting = threading.Lock()
+_starting = threading.Lock()  # Threads that begin at once share one client, or one child.
 
 
 class Failure(NamedTuple):
@@ -76,7 +76,9 @@ def _perform(bucket: str, operation: str, key: str, arguments: dict[str, Any]) -
 
     settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith(_SETTINGS))
     try:
-        return _OPERATIONS[operation](_store(bucket, settings), key, **arguments)
+        with _starting:
+            store = _store(bucket, settings)
+        return _OPERATIONS[operation](store, key, **arguments)
     except (BaseError, OSError, ValueError) as error:
         return _failure(error)
 
@@ -100,8 +102,9 @@ def _failure(error: Exception) -> Failure:
         return Failure(0, "BadName")
     if "BadScheme" in text:
         return Failure(0, "PlainHttp")
-    is_network = re.search(r"HTTP error|error sending request|[Tt]imed? ?[Oo]ut|response body", text)
-    return Failure(0, "NoAnswer" if is_network else type(error).__name__)
+    if "BareRedirect" in text:
+        return Failure(0, "WrongRegion")
+    return Failure(0, "NoAnswer" if "HTTP error" in text else type(error).__name__)
 
 
 @cache

@@ -112,8 +112,11 @@ class Fetchers:
         if self._idle:
             self._has_work.notify()
         elif self._threads < self._most_threads:
-            self._threads, self._idle = self._threads + 1, self._idle + 1
-            threading.Thread(target=self._work, name="framedex fetch", daemon=True).start()
+            try:
+                threading.Thread(target=self._work, name="framedex fetch", daemon=True).start()
+                self._threads, self._idle = self._threads + 1, self._idle + 1
+            except RuntimeError:  # The process may have no more threads, so these have to do.
+                self._most_threads = self._threads
 
     def _work(self) -> None:
         while self._fetch_next():
@@ -131,7 +134,7 @@ class Fetchers:
             self._hold(size := fetch.span[1] if fetch.span else self._latest_bytes)  # This wakes the next thread.
         try:
             data = bucket.read(fetch.address, limit=_MOST_BYTES, span=fetch.span)
-        except Exception as error:  # Whoever takes the file gets it.
+        except BaseException as error:  # Whoever takes the file gets it, even a panic in obstore.
             fetch.outcome.set_exception(error.with_traceback(None))
             data = None
         with self._lock:
@@ -139,6 +142,7 @@ class Fetchers:
             self._hold(self._latest_bytes - size)
         if data is not None:
             fetch.release = finalize(fetch, self._hold, -len(data))  # It also runs if the file is never taken.
+            fetch.release.atexit = False
             fetch.outcome.set_result(data)
         return True
 

@@ -1,6 +1,6 @@
 """An index in a bucket, and the copy of its tables on the local disk.
 
-ADDRESS/objects/<hash>/<file>   each file of a generation, under the hash of its content, so none ever changes
+ADDRESS/objects/<hash>-<name>   each file of a generation, under the hash of its content, so none ever changes
 ADDRESS/index.json              the list of those files. It is written last, and takes the place of the link `current`
 """
 
@@ -43,7 +43,7 @@ def upload(folder: Path, address: Path, progress: bool) -> None:
     def send(file: Path) -> None:
         with file.open("rb") as opened:
             name, digest = str(file.relative_to(folder)), _short(hashlib.file_digest(opened, "sha256").hexdigest())
-        contents[name] = stored = Object(f"{_OBJECTS}/{digest}/{name}", file.stat().st_size, digest)
+        contents[name] = stored = Object(f"{_OBJECTS}/{digest}-{file.name}", file.stat().st_size, digest)
         if stored.key not in there or there[stored.key].size != stored.size:
             bucket.write(f"{address}/{stored.key}", file)
         advance(stored.size)
@@ -52,7 +52,7 @@ def upload(folder: Path, address: Path, progress: bool) -> None:
         _for_each(send, files)
     text = json.dumps({"files": {name: contents[name]._asdict() for name in sorted(contents)}}, indent=2).encode()
     # The first is kept when another index is copied here, so that the earlier one can be brought back.
-    for key in (f"{_OBJECTS}/{_short(hashlib.sha256(text).hexdigest())}/{_CONTENTS}", _CONTENTS):
+    for key in (f"{_OBJECTS}/{_short(hashlib.sha256(text).hexdigest())}-{_CONTENTS}", _CONTENTS):
         bucket.write(f"{address}/{key}", text)
 
 
@@ -99,7 +99,9 @@ def shards_in_bucket(generation: Path) -> dict[Path, tuple[str, int]]:
     if not (generation / ORIGIN).exists():
         return {}
     origin = json.loads((generation / ORIGIN).read_bytes())
-    return {generation / name: (f"{origin['address']}/{key}", size) for name, (key, size, _) in origin["shards"].items()}
+    return {
+        generation / name: (f"{origin['address']}/{key}", size) for name, (key, size, _) in origin["shards"].items()
+    }
 
 
 def download(address: str, size: int, file: Path) -> None:
@@ -122,8 +124,6 @@ def _write_whole(file: Path, pieces: Iterable[bytes]) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with (draft := file.with_name(f".{file.name}.partial")).open("wb") as opened:
         opened.writelines(pieces)
-        opened.flush()
-        os.fsync(opened.fileno())
     draft.replace(file)
 
 
