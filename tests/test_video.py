@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from PIL import Image
 
 import indexer
 import loader
@@ -21,7 +22,7 @@ from indexer.mining.store import Mined
 from loader import parts
 from tests.test_command import framedex  # noqa: F401
 from tests.test_video_frames import decoded  # noqa: F401
-from tests.videos import shown_number, write_video
+from tests.videos import decoded_from_the_start, shown_number, write_video
 
 LENGTH, FIRST = 30, {"boat": 0, "cat": 100}
 PAIRS = ("--recipe", "atom", "--option", "reference_size=24", "--option", "target_size=24")
@@ -74,6 +75,26 @@ def test_threads_and_forks_load_the_planned_frames(index):
     assert [number for batch in batches for number in shown_in(batch)] == expected
 
 
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        loader.recipes.siam_rcnn(short_edge=48, max_size=96),
+        loader.recipes.dimp(reference_size=32, target_size=32, p_grey=0.5),
+        loader.recipes.clips(frames=4),
+    ],
+    ids=lambda recipe: recipe.name,
+)
+def test_a_video_gives_the_batches_that_its_frames_give_as_images(index, root, recipe):
+    for name in FIRST:
+        (root.parent / "stills" / name).mkdir(parents=True)
+        shutil.copy(root / f"{name}.txt", root.parent / "stills")
+        for number, pixels in enumerate(decoded_from_the_start(root / f"{name}.mp4")):
+            Image.fromarray(pixels).save(root.parent / f"stills/{name}/{number}.png")
+    stills = indexer.build(root.parent / "stills.index", f"folder:{root.parent / 'stills'}", workers=1)
+    [own], [expected] = (loader.Loader(each, recipe, batch_size=4, samples=4, workers=0) for each in (index, stills))
+    torch.testing.assert_close(own["target_images"], expected["target_images"], rtol=0, atol=1)  # Greys round apart.
+
+
 def test_a_samples_frames_are_decoded_in_one_pass(index, decoded):  # noqa: F811
     batches = loader.Loader(index, whole_frames(references=6, targets=6), batch_size=1, samples=5, workers=0)
     for number in range(5):
@@ -99,15 +120,15 @@ def test_reading_in_order_decodes_each_frame_once(index, decoded, read_all):  # 
 
 def test_few_decoders_and_no_files_stay_open(tmp_path):
     clip = write_video(tmp_path / "data/0.mp4")
-    for number in range(1, 20):
+    for number in range(1, 30):
         shutil.copy(clip, clip.with_stem(str(number)))
     store = FrameStore(indexer.build(tmp_path / "index", f"folder:{clip.parent}", workers=1), ["folder"])
     store.pixels(0)
-    before, rows = len(os.listdir("/dev/fd")), np.random.default_rng(0).permutation(240)[:80].tolist()  # noqa: PTH208
+    before, rows = len(os.listdir("/dev/fd")), np.random.default_rng(0).permutation(360)[:80].tolist()  # noqa: PTH208
     with ThreadPoolExecutor(4) as pool:
         assert [shown_number(each) for each in pool.map(store.pixels, rows)] == [row % 12 for row in rows]
     assert len(os.listdir("/dev/fd")) <= before  # noqa: PTH208
-    assert sum(type(each) is Decoder and each._stream is not None for each in gc.get_objects()) <= 4
+    assert sum(type(each) is Decoder and each._stream is not None for each in gc.get_objects()) <= 16
 
 
 def test_harnesses_are_told_to_read_through_the_paths(index, root):
@@ -153,7 +174,7 @@ def test_check_names_a_missing_video_and_a_damaged_one_once(index, root):
 
 def test_packing_says_what_it_costs_and_the_pack_stands_in_for_the_videos(framedex, index, root, decoded):  # noqa: F811
     outcome = framedex("pack", index.path, "--workers", 1)
-    assert "60 frames of video files become JPEGs of quality 90" in outcome.err
+    assert "(60) become JPEGs of quality 90" in outcome.err
     assert "lossy" in outcome.err
     assert len(decoded) <= 4 * LENGTH  # Once for the estimate, and once for the pack.
     before = index.frames.collect()
@@ -173,13 +194,16 @@ def test_packed_frames_take_the_native_path(tmp_path, monkeypatch):
     assert_loads_the_planned_frames(index)
 
 
-def test_another_quality_is_packed_again_and_the_same_is_not(index, decoded):  # noqa: F811
+def test_another_quality_is_packed_again_and_the_same_is_not(index, root, decoded, caplog):  # noqa: F811
     sizes = []
     for quality in (30, None, 30, 95):
         decoded.clear()
         sizes.append(indexer.pack(index, quality=quality, workers=1).table("packed").collect()["length"].sum())
         assert bool(decoded) == (len(sizes) in (1, 4))
     assert sizes[0] == sizes[1] == sizes[2] < sizes[3]
+    write_clips(root, {"dog": 200})
+    indexer.pack(indexer.build(index.path, f"folder:{root}", workers=1), workers=1)
+    assert "(30) become JPEGs of quality 95" in caplog.text
     with pytest.raises(ValueError, match="from 1 to 100"):
         indexer.pack(index, quality=0.9)
 

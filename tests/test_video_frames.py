@@ -12,7 +12,7 @@ import pytest
 import indexer
 from indexer import FramedexError, UnreadableFile
 from indexer.files import Files
-from indexer.media import video_decoder
+from indexer.media import video_decoder, video_file
 from indexer.media.storage import Location, Storage
 from indexer.parsing.videos import video_frames
 from tests.videos import copy_packets, decoded_from_the_start, numbered_picture, shown_number, write_video
@@ -91,6 +91,14 @@ def test_a_stream_that_was_cut_at_its_start_begins_with_its_first_whole_picture(
     assert_reads_like_a_plain_decode(copy_packets(whole, tmp_path / name, skip=skip), range(10, COUNT))
 
 
+def test_frames_before_a_picture_is_refreshed_are_not_counted(tmp_path):
+    whole = write_video(tmp_path / "whole.ts", COUNT, **KINDS["refreshed-in-strips.mp4"])
+    path = copy_packets(whole, tmp_path / "cut.ts", skip=10)
+    first = shown_number(decoded_from_the_start(path)[0])
+    assert first > 10
+    assert_reads_like_a_plain_decode(path, range(first, COUNT))
+
+
 def test_made_up_times_do_not_reorder_the_frames(tmp_path):
     whole = write_video(tmp_path / "whole.mkv", COUNT)
     assert_reads_like_a_plain_decode(copy_packets(whole, tmp_path / "clip.mp4", in_stored_order=True), range(COUNT))
@@ -124,12 +132,20 @@ def test_pictures_are_turned_as_opencv_turns_them(tmp_path, rotation):
 
 
 @pytest.mark.parametrize(
-    ("name", "muxing"),
-    [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {}), ("a.ts", {})],
+    ("name", "options"),
+    [
+        ("a.mp4", {}),
+        ("a.mp4", {"movflags": "faststart"}),
+        ("a.mkv", {}),
+        ("a.avi", {}),
+        ("a.ts", {}),
+        ("a.flv", {}),
+        ("a.wmv", {"codec": "wmv2"}),
+    ],
 )
-def test_a_cut_off_file_is_a_named_problem(tmp_path, name, muxing):
+def test_a_cut_off_file_is_a_named_problem(tmp_path, name, options):
     write_video(tmp_path / "data/sound.mp4")
-    path = write_video(tmp_path / "data" / name, COUNT, **muxing)
+    path = write_video(tmp_path / "data" / name, COUNT, **options)
     with av.open(str(path)) as container:
         middle = list(container.demux(video=0))[30].pos
     path.write_bytes(path.read_bytes()[: middle + (name == "a.ts")])
@@ -171,6 +187,27 @@ def test_a_video_is_read_inside_a_zip(tmp_path, compression):
     path = tmp_path / "export.zip/clip.mp4"
     assert len(frames_of(path)) == COUNT
     assert [shown_number(read(path, number)) for number in (31, 4)] == [31, 4]
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.ts"])
+def test_a_failing_disk_is_not_taken_for_damage(tmp_path, monkeypatch, name):
+    path, read_file, reads_left = write_video(tmp_path / name, COUNT), video_file.read_file, 0
+
+    def failing(*arguments, **options):
+        nonlocal reads_left
+        if (reads_left := reads_left - 1) < 0:
+            raise FramedexError("the disk is away")
+        return read_file(*arguments, **options)
+
+    monkeypatch.setattr(video_file, "read_file", failing)
+    monkeypatch.setattr(video_file, "_BLOCK_BYTES", 512)
+    outcomes = set()
+    for reads_left in range(80):  # noqa: B007
+        try:
+            outcomes.add(shown_number(read(path, 44)))
+        except FramedexError as error:
+            outcomes.add(str(error))
+    assert outcomes == {"the disk is away", 44}
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ def pack(
     path: IndexPath,
     datasets: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Pack only these datasets.")] = None,
     quality: Annotated[
-        int | None, typer.Option(min=1, max=100, help="The JPEG quality for frames of video files. The default is 90.")
+        int | None, typer.Option(min=1, max=100, help="JPEG quality of video frames. Default: as before, or 90.")
     ] = None,
     roots: Roots = None,
     workers: Workers = None,

@@ -1,5 +1,6 @@
 """Reading the frames of video files. A few decoders stay open, so that reading in order decodes each frame once."""
 
+import math
 import os
 import threading
 import time
@@ -17,7 +18,7 @@ from indexer.media.video_decoder import Decoder, Video
 from indexer.media.video_file import VideoFile, naming_faults
 
 _VIDEOS_KNOWN = 256
-_IDLE_DECODERS = 4  # Each holds some twenty pictures.
+_IDLE_DECODERS, _IDLE_PIXELS = 16, 2**24  # The pixels count one picture for each, which holds up to twenty.
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
 _idle: list[Decoder] = []
@@ -113,9 +114,12 @@ def _decoder_for(video: Video, number: int) -> Iterator[Decoder]:
         raise
     with _lock:
         _idle.append(decoder)
-        oldest = _idle.pop(0) if len(_idle) > _IDLE_DECODERS else None
-    if oldest:
-        oldest.close()
+        while len(_idle) > 1 and (len(_idle) > _IDLE_DECODERS or _idle_pixels() > _IDLE_PIXELS):
+            _idle.pop(0).close()
+
+
+def _idle_pixels() -> int:
+    return sum(math.prod(each.video.size) for each in _idle)
 
 
 @contextmanager

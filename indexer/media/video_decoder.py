@@ -184,7 +184,7 @@ class Decoder:
 
     def _seek(self, stream: "VideoStream", aim: Key, key: Key) -> Iterator["Packet"] | None:
         time = aim.pts if aim.dts is None else aim.dts
-        stream.container.seek(  # type: ignore[union-attr]
+        stream.container.seek(  # type: ignore[attr-defined]
             aim.offset if time is None else time, stream=stream, unsupported_byte_offset=time is None
         )
         for packet in (packets := packets_of(stream)):

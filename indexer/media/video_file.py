@@ -109,7 +109,11 @@ def open_video(file: VideoFile) -> "VideoStream":
 
 def packets_of(stream: "VideoStream") -> "Iterator[Packet]":
     """Yield the packets from where the file stands, without the empty ones, which would end the decoding."""
-    return (packet for packet in stream.container.demux(stream) if packet.size)  # type: ignore[union-attr]
+    for packet in stream.container.demux(stream):  # type: ignore[attr-defined]
+        if packet.size:
+            yield packet
+        elif packet.pos is None:  # This marks the end. Past it, PyAV fails on files that gained a stream midway.
+            return
 
 
 class _Bytes(io.RawIOBase):

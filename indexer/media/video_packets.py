@@ -7,14 +7,15 @@ their times say in which order they are shown.
 from array import array
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from indexer import limits
 from indexer.errors import UnreadableFile
-from indexer.media.video_file import VideoFile, damaged_video, naming_faults, open_video, packets_of
+from indexer.media.video_ends import is_cut_off
+from indexer.media.video_file import VideoFile, damaged_video, naming_faults, open_video, packets_of, pyav
 
 if TYPE_CHECKING:
     from av import Packet, VideoFrame, VideoStream
@@ -24,8 +25,6 @@ MOST_REORDERED = 32  # No frame is shown further than this from its place among 
 _NO_TIME = -(2**63)
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
 _PLACEHOLDER_BYTES = 8  # An MPEG-4 packet this short only says that the last picture stays.
-_TS_PACKET_BYTES = (188, 192, 204)
-_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
 class Key(NamedTuple):
@@ -71,15 +70,14 @@ def list_packets(file: VideoFile) -> Packets:
             stamps.append(_NO_TIME if last.pts is None else last.pts)
             hidden.append(last.is_discard)
             smallest = min(smallest, last.size)
-            if keys and not first:  # Only a decoded picture tells its rotation.
-                first = stream.decode(last)
+            if place == 0 and keys:  # Only a decoded picture tells its rotation. A copy is never hidden.
+                first = stream.decode(pyav().Packet(bytes(last))) + stream.decode(None)
         times, is_shown = np.array(stamps), ~np.array(hidden, bool)
-        if last is None or last.is_corrupt or _ends_early(file, stream, times):
+        if last is None or last.is_corrupt or is_cut_off(file, stream, int(times.max())):
             raise damaged_video(file.path, f"it is cut off after {len(times):,} frames")
-        if not (first := first or stream.decode(None)):
-            raise damaged_video(file.path, "none of its frames can be decoded")
-        packets = Packets(keys, (first[0].width, first[0].height), round(first[0].rotation / 90) % 4)
-        if keys[0].place or _has_other_packets(stream, smallest):
+        picture = first[0] if first else _first_picture(file)
+        packets = Packets(keys, (picture.width, picture.height), round(picture.rotation / 90) % 4)
+        if not first or _has_other_packets(stream, smallest):
             return packets
         if not _gives_order(stream, times):
             return replace(packets, count=int(is_shown.sum())) if _starts_whole(file) else packets
@@ -98,22 +96,6 @@ def tagged(packet: "Packet", place: int) -> "Packet":
     return packet
 
 
-def _ends_early(file: VideoFile, stream: "VideoStream", times: np.ndarray) -> bool:
-    """Return whether the file promises more than it holds. A bare stream promises nothing."""
-    kind, head = stream.container.format.name.partition(",")[0], file.open().read(256)
-    if kind == "mov":
-        return any(entry.pos + entry.size > file.size for entry in stream.index_entries[-1:])
-    if kind == "avi":  # Past a gigabyte, the header has only the first part's size. Times also count dropped frames.
-        stated = int.from_bytes(head[4:8], "little")
-        return file.size < stated < 2**32 - 1 or (file.size > 2**30 and int(times.max()) + 1 < stream.frames)
-    if kind == "matroska" and (length := head.partition(_MATROSKA_SEGMENT)[2]):
-        width = 9 - length[0].bit_length()  # Leading zeros give a number's width. All ones mean that it is unknown.
-        unknown = 2 ** (7 * width) - 1
-        stated = int.from_bytes(length[:width]) & unknown
-        return stated != unknown and len(head) - len(length) + width + stated > file.size
-    return kind == "mpegts" and all(file.size % each for each in _TS_PACKET_BYTES)
-
-
 def _has_other_packets(stream: "VideoStream", smallest: int) -> bool:
     """Return whether a packet may be something other than one picture: half of one, a hidden one, or none."""
     codec = stream.codec_context
@@ -130,6 +112,17 @@ def _gives_order(stream: "VideoStream", times: np.ndarray) -> bool:
         return False
     is_made_up = stream.container.format.name in ("avi", "asf") or (np.diff(times) > 0).all()
     return not (stream.codec_context.has_b_frames and is_made_up)
+
+
+def _first_picture(file: VideoFile) -> "VideoFrame":
+    """Return the first picture of a stream whose first packet does not give one."""
+    stream = open_video(file)
+    with closing(stream.container):
+        from_key = dropwhile(lambda each: not each.is_keyframe, packets_of(stream))
+        for packet in chain(from_key, [None]):
+            for frame in stream.decode(packet):
+                return frame
+    raise damaged_video(file.path, "none of its frames can be decoded")
 
 
 def _starts_whole(file: VideoFile) -> bool:

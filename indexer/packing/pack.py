@@ -44,7 +44,7 @@ _GROWTH = 1.1  # Seek tables, and the error of an estimate.
 _SMALLEST_SHARD_BYTES, _MOST_SHARDS = 2**29, 64
 
 _LOSSY = (
-    "%s frames of video files become JPEGs of quality %d, so the pack will grow by about %s. This is lossy: loaders "
+    "Frames of video files (%s) become JPEGs of quality %d, so the pack will grow by about %s. This is lossy: loaders "
     "then give slightly other pixels than the videos do. --quality sets another."
 )
 
@@ -68,13 +68,13 @@ def pack(
     Loaders then read from the copies, and give the same pixels. Only files that are new or have changed are copied,
     so the same call also resumes after an interruption. The pack is verified, and damaged copies are made again. So are
     those of format 1, from the pack itself if the originals are gone.
-    Frames of video files are the exception: they become JPEGs of `quality`, from 1 to 100, which is lossy. Without
-    it, new ones get 90. With it, those of another quality are made again.
+    Frames of video files are the exception: they become JPEGs of `quality`, from 1 to 100, which is lossy. Those
+    of another quality are made again. Without it, new frames get the quality of the packed ones, or else 90.
     `ray` is the HOST:PORT of a Ray cluster to work on.
     """
     if quality is not None and (isinstance(quality, bool) or quality not in range(1, 101)):
         raise ValueError(f"quality must be a whole number from 1 to 100, not {quality!r}")
-    index, new_quality = reopened(as_index(index)), int(quality or DEFAULT_QUALITY)
+    index = reopened(as_index(index))
     names = as_list(datasets) or index.datasets
     index = _with_sound_lookups(index, names)
     files = {name: named_files(index, name).filter("exists") for name in names}
@@ -89,6 +89,8 @@ def pack(
             fitting = sound.filter(pl.col("quality").fill_null(quality) == quality) if quality else sound
             lacking[name] = files[name].join(fitting, "path", "anti", maintain_order="left")
             outdated[name] = sound.filter(pl.col("format").is_null())
+        earlier = (latest for each in kept.values() for latest in each["quality"].drop_nulls().tail(1))
+        new_quality = int(quality or next(earlier, DEFAULT_QUALITY))
         originals = {name: Storage(index.roots[name]) for name in names}
         sizes = {name: _bytes_to_copy(lacking[name], originals[name], outdated[name], new_quality) for name in names}
         _check_space(work, sum(sizes.values()))
