@@ -57,7 +57,7 @@ def are_splits(siblings: Collection[str]) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    words = []
+    words: list[str] = []
     for run in re.findall(r"[^\W\d_]+", name):
         known = _RUN_TOGETHER.fullmatch(run.lower())
         words += filter(None, known.groups()) if known else map(str.lower, _CAMEL_HUMP.split(run))

@@ -76,11 +76,8 @@ def _has_layout(files: Files, folder: str) -> bool:
 def _split(files: Files, folder: str) -> str | None:
     """Return the split that the folders around a sequence name, or else the root. A class such as `Train` is none."""
     *parents, name = folder.split("/")
-    outer = [
-        each
-        for each in (*files.root.parts[:-1], files.root_name)
-        if each != class_of(name) and not _PART.fullmatch(each)
-    ]
+    above = (*files.root.parts[:-1], files.root_name)
+    outer = [each for each in above if each != class_of(name) and not _PART.fullmatch(each)]
     return strictest(split_named(each) for each in parents if each != class_of(name)) or split_named(outer[-1])
 
 

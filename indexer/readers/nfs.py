@@ -53,9 +53,8 @@ def scan(files: Files, fps: int | None = None) -> Iterator[Job]:
 def _read_repacked(files: Files, name: str, path: str) -> Sequence:
     images = NumberedImages(files, f"sequences/{name}", _FRAME)
     boxes = read_boxes(files, path, images)
-    return with_annotated(
-        files, Sequence(name, labelled_frames(files, images, len(boxes), path), [Track(corners(boxes))])
-    )
+    frames = labelled_frames(files, images, len(boxes), path)
+    return with_annotated(files, Sequence(name, frames, [Track(corners(boxes))]))
 
 
 def _read(files: Files, name: str, fps: int) -> Sequence:

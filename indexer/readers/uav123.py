@@ -71,12 +71,12 @@ def _box_files(files: Files, folder: str) -> dict[str, str]:
 
 
 def _is_flat_copy(files: Files) -> bool:
-    """Return whether the root holds only UAV123's own videos, with their box files beside them."""
-    videos = files.folders()
+    """Return whether the root holds videos beside their box files, and all have UAV123's own names."""
+    videos = _box_files(files, "").keys() & files.folders()
     return (
         all(map(_PUBLISHED.fullmatch, videos))
         and root_split(files.root_name) != "train"
-        and any(files.has(f"{video}.txt") and files.has(f"{video}/{_FRAME % 1}") for video in videos)
+        and any(files.has(f"{video}/{_FRAME % 1}") for video in videos)
     )
 
 
@@ -92,9 +92,8 @@ def _read(files: Files, name: str, path: str, videos: str, step: int | None) -> 
     else:
         start = 1
         images.align(1, len(boxes))
-    return with_annotated(
-        files, Sequence(name, images.frames(range(start, start + len(boxes))), [Track(corners(boxes))])
-    )
+    frames = images.frames(range(start, start + len(boxes)))
+    return with_annotated(files, Sequence(name, frames, [Track(corners(boxes))]))
 
 
 def _start(video: str, piece: int, step: int | None, path: str) -> int:

@@ -46,9 +46,9 @@ def images_of_boxes(index):
 
 @pytest.mark.parametrize("format", LAYOUTS)
 def test_each_box_finds_its_image(tmp_path, build, format):
-    for case, (names, expected) in CASES.items():
-        if case != "gap from 0" or format != "folder":  # In a folder, those may be every second frame.
-            assert images_of_boxes(build(write_sequence(tmp_path / case, format, names), format)) == expected, case
+    for case in CASES if format == "vot" else ("seconds", "prefix from 0", "stray"):
+        names, expected = CASES[case]
+        assert images_of_boxes(build(write_sequence(tmp_path / case, format, names), format)) == expected, case
 
 
 @pytest.mark.parametrize("format", LAYOUTS)

@@ -56,7 +56,8 @@ def scan(
     check_options(box_format, normalized)
     found = dict(walk(files)) if file is None else {"": videos_in(files, "")}
     videos = [video for own in found.values() for video in own]
-    named = list(zip(names := _names(files, videos), videos, strict=True))
+    names = _names(files, videos)
+    named = list(zip(names, videos, strict=True))
     listed, by_place = split_lists(files, videos, names), splits_by_place(files, {video.place for video in videos})
     if file is not None:
         named = [_only_clip(file, named)]
