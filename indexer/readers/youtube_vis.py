@@ -1,5 +1,6 @@
 """YouTube-VIS and OVIS: JSON files in which one annotation is a whole track, with an entry for each frame."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -122,15 +123,17 @@ def _videos(files: Files, path: str, images: str | None) -> list[_Video]:
         videos[record["id"]] = _Video(name, paths, (width, height), path, categories)
         videos[record["id"]].is_labelled = bool(content.get("annotations"))
 
-    def refuse(record: Any) -> None:
-        raise ValueError(f"no video has its video_id, {record['video_id']!a:.30}")
+    def add_annotation(record: Any) -> None:
+        if record["video_id"] not in videos:
+            raise ValueError(f"no video has its video_id, {record['video_id']!a:.30}")
+        videos[record["video_id"]].annotations.append(json.dumps(record))
 
     take_each(files, path, "categories", content.get("categories") or (), add_category)
     take_each(files, path, "videos", content["videos"] or (), add_video)
-    orphans: list[str] = []
+    unplaced: list[str] = []
     for video_id, annotation in content.get("annotations") or ():
-        (videos[video_id].annotations if video_id in videos else orphans).append(annotation)
-    take_each(files, path, "annotations", parsed(files, path, orphans), refuse)
+        (videos[video_id].annotations if video_id in videos else unplaced).append(annotation)
+    take_each(files, path, "annotations", parsed(files, path, unplaced), add_annotation)
     folder = _image_folder(files, path, images, [video.paths[0] for video in videos.values()])
     for video in videos.values():
         video.paths = [join(folder, name) for name in video.paths]
@@ -192,7 +195,7 @@ def _track(files: Files, video: _Video, size: tuple[int, int], record: dict[str,
     return Track(
         np.array([boxes[position] for position in positions]),
         np.array(positions),
-        track if isinstance(track, int) and track.bit_length() < 64 else _NO_ID,
+        int(track) if isinstance(track, int | float) and 0 <= track < 2**63 else _NO_ID,
         None if kind is None else video.categories.get(kind) or f"class {kind!a:.30}",
         visible_ratio=ratios,
         occluded=np.where(np.isnan(ratios), np.nan, ratios < 1),

@@ -125,6 +125,7 @@ def test_frames_that_do_not_fit_the_labels_are_left_out(root, build, write, caus
         (lambda text: text.encode("utf-16"), "UTF-8", 3),
         (lambda text: text[:-9].encode(), "not valid JSON", 3),
         (lambda text: text.replace("masklet_id", "ids").encode(), "masklet_id", 3),
+        (lambda text: text.replace("14.0", "null").encode(), "`video_frame_count` is None", 3),
         (lambda text: text.replace("14.0", "1e9").encode(), "every fourth", 3),
         (lambda text: text.replace('"counts": "', '"counts": "11', 1).encode(), "masklet 0", 5),
     ],
@@ -159,7 +160,9 @@ def test_val_and_test_have_a_folder_for_each_object(root, build):
     for box, mask in zip(boxes, rows(index.table("masks"), *Rle._fields), strict=True):
         assert (Rle(*mask).pixels() == pixels_of(box[2:])).all()
 
-    (root / f"copy/Annotations_6fps/{NAME}/001/00008.png").write_bytes(b"")
+    for tree in ("JPEGImages_24fps", "Annotations_6fps"):
+        (root / "copy" / tree).rename(root / "copy" / tree.partition("_")[0])
+    (root / f"copy/Annotations/{NAME}/001/00008.png").write_bytes(b"")
     index = build(root / "copy", "sa-v")
     assert column(index.frames.filter("annotated"), "frame") == [0, 4]
     assert len(faults(index, "damaged_file", "path")) == 1
@@ -174,7 +177,7 @@ def test_recipes_train_on_the_labelled_frames(root, build):
         assert next(iter(loader.Loader(index, recipe, batch_size=1, samples=4, workers=0)))
     manual = loader.Loader(
         index,
-        recipes.lwl(crop=None, p_flip=0, p_grey=0),
+        recipes.lwl(crop=None, p_flip=0, p_grey=0, normalize=False),
         batch_size=4,
         samples=4,
         workers=0,

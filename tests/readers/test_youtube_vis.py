@@ -108,7 +108,7 @@ def test_a_fault_costs_only_its_track_or_mask(root, build, changes, cause, boxes
 
 
 def test_the_file_as_windows_saves_it(root, build):
-    path = write_vis(root, [track()])
+    path = write_vis(root, [track(id=7.0, video_id=1.0)])
     text = path.read_text().replace(f"{VIDEO}/", f"{VIDEO}\\\\")
     path.write_text(f"{text}\n\n", "utf-8-sig", newline="\r\n")
     index = build(root, "youtube-vis")

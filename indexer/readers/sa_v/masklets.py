@@ -91,7 +91,7 @@ class _Labels:
         self.path, self.is_automatic = path, is_automatic
         content = read_json(files, path)
         try:
-            self.length, *size = (whole(content[f"video_{key}"], 31) for key in ("frame_count", "width", "height"))
+            self.length, *size = (_count(content, f"video_{key}") for key in ("frame_count", "width", "height"))
             self.size, self.split = (size[0], size[1]), split_named(content.get("video_split") or "")
             self.ids = [whole(id, 31) for id in content["masklet_id"]]
             self.entries: list[list[Any]] = [[None] * len(self.ids) if e is None else e for e in content["masklet"]]
@@ -106,8 +106,6 @@ class _Labels:
             raise ValueError(f"its ids are not distinct numbers from 0 to {_FIRST_AUTOMATIC_ID - 1}")
         if not all(isinstance(entry, list) and len(entry) == len(self.ids) for entry in self.entries):
             raise ValueError(f"an entry of `masklet` is not a list of {len(self.ids)} masks, one for each id")
-        if min(self.length, *self.size) < 1:
-            raise ValueError("its video has no frames or no size")
         if self.ids and abs(len(self.entries) - len(range(0, self.length, STRIDE))) > 1:
             raise ValueError(
                 f"its {len(self.entries):,} entries are not one for every fourth of {self.length:,} frames"
@@ -126,6 +124,13 @@ class _Labels:
             is_known[damaged] = False
             tracks.append(masked_track(id + _FIRST_AUTOMATIC_ID * self.is_automatic, rows, masks, self.is_automatic))
         return tracks, is_known
+
+
+def _count(content: Any, key: str) -> int:
+    """Return a count or a size, which the published files write as floats."""
+    if not isinstance(value := content[key], int | float) or not 1 <= value < 2**31 or value % 1:
+        raise ValueError(f"its `{key}` is {value!a:.30}, not a whole number above 0")
+    return int(value)
 
 
 def _read(files: Files, name: str, video: _Video, split: str) -> list[Sequence]:

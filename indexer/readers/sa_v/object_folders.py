@@ -49,8 +49,9 @@ def _trees(files: Files, folder: str) -> list[str]:
     if files.sample(official[1]):
         return official
     images, masks = plain = [join(folder, tree) for tree in _PLAIN_TREES]
-    by_object = has_videos(files, images) and any(has_videos(files, join(masks, name)) for name in files.sample(masks))
-    return plain if by_object else []
+    videos = (join(masks, name) for name in files.sample(masks))
+    by_object = (all(map(str.isdecimal, files.sample(video))) and has_videos(files, video) for video in videos)
+    return plain if has_videos(files, images) and any(by_object) else []
 
 
 def _lists(files: Files, folder: str, on_disk: set[str]) -> list[tuple[str, set[str]]]:
