@@ -190,7 +190,7 @@ def test_a_video_is_read_inside_a_zip(tmp_path, compression):
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.ts"])
-def test_a_failing_disk_is_not_taken_for_damage(tmp_path, monkeypatch, name):
+def test_a_failing_disk_is_not_taken_for_damage(tmp_path, monkeypatch, capsys, name):
     path, read_file, reads_left = write_video(tmp_path / name, COUNT), video_file.read_file, 0
 
     def failing(*arguments, **options):
@@ -202,12 +202,13 @@ def test_a_failing_disk_is_not_taken_for_damage(tmp_path, monkeypatch, name):
     monkeypatch.setattr(video_file, "read_file", failing)
     monkeypatch.setattr(video_file, "_BLOCK_BYTES", 512)
     outcomes = set()
-    for reads_left in range(80):  # noqa: B007
+    for reads_left in (*range(0, 80, 3), 1000, *range(12), 1000):  # noqa: B007
         try:
             outcomes.add(shown_number(read(path, 44)))
         except FramedexError as error:
             outcomes.add(str(error))
     assert outcomes == {"the disk is away", 44}
+    assert not capsys.readouterr().err
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -82,7 +82,10 @@ def read_frames(path: str, numbers: Iterable[int]) -> dict[int, np.ndarray]:
         (width, height), turns, frames = video.packets.stored_size, video.packets.turns, {}
         with _decoder_for(video, wanted[0]) as decoder, naming_faults(path):
             for number in wanted:
-                pixels = decoder.frame(number).to_ndarray(width=width, height=height, format="rgb24", threads=1)
+                stored = decoder.frame(number)
+                pixels = stored.to_ndarray(width=width, height=height, format="rgb24", threads=1)
+                if stored.format.name == "rgb24":  # Nothing was converted, so this is the decoder's own memory.
+                    pixels = pixels.copy()
                 frames[number] = cv2.rotate(pixels, _TURNS[turns]) if turns else np.ascontiguousarray(pixels)
         return frames
 

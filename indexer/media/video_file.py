@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from indexer import limits
 from indexer.addresses import is_address
-from indexer.errors import UnreadableFile
+from indexer.errors import FramedexError, UnreadableFile
 from indexer.extras import import_extra
 from indexer.media import zips
 from indexer.media.disk import read_file
@@ -137,7 +137,11 @@ class _Bytes(io.RawIOBase):
 
     def read(self, length: int = _BLOCK_BYTES) -> bytes:
         length = min(length, self._size - self._position)
-        data = self._read(self._position, length) if length > 0 else b""
+        try:
+            data = self._read(self._position, length) if length > 0 else b""
+        except FramedexError:
+            self._size = 0  # FFmpeg would try again and again before PyAV raises this, and its retries are spent.
+            raise
         self._position += len(data)
         return data
 
