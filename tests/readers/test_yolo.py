@@ -39,7 +39,7 @@ ULTRALYTICS = pairs("images/{}/a.jpg", "labels/{}/a.txt")
 FOLDERS = NAMES + "train: images/train\nval: images/val\n"
 LAYOUTS = {
     "ultralytics": ULTRALYTICS | {"any.yml": FOLDERS + "path: /on/another/machine\ntest:\n"},
-    "windows paths": ULTRALYTICS | {"data.yaml": NAMES + "train: C:\\d\\images\\train\nval: [images\\val]"},
+    "windows paths": ULTRALYTICS | {"data.yaml": NAMES + "train: C:\\test\\images\\train\nval: [images\\val]"},
     "no description": ULTRALYTICS | {"classes.txt": "cat\ndog"},
     "nested": pairs("set/images/{}/x/a.jpg", "set/labels/{}/x/a.txt") | {"data.yaml": FOLDERS + "path: ../set"},
     "roboflow": pairs("{}/images/a.jpg", "{}/labels/a.txt", ("train", "valid"))
@@ -94,6 +94,12 @@ def test_predictions_and_plots_are_not_taken_for_data(root, build):
     assert rows(index.frames.filter(exists=True, annotated=False), "path") == [("images/test/b.jpg",)]
     assert rows(index.boxes, "sequence") == [("a",)]
     assert faults(index, "other_layout", "path") == [("predicted",)]
+
+
+def test_a_picture_of_a_train_keeps_its_labels(root, build):
+    index = build(write(root, {"train.jpg": None, "train.txt": ROW, "classes.txt": "bus\ntrain"}), "yolo")
+    assert rows(index.tracks, "sequence", "category") == [("train", "train")]
+    assert not kinds(index)
 
 
 def test_a_folder_of_two_splits_is_held_out(root, build):
@@ -160,6 +166,10 @@ def test_a_bad_row_costs_only_itself(root, build, line, cause):
     [(number, message)] = faults(index, "bad_line", "line", "message")
     assert number == 1
     assert cause in message
+
+
+def test_a_count_of_classes_that_the_names_do_not_fit(root, build):
+    assert kinds(build(one_picture(root, ROW, "nc: 1"), "yolo")) == {"count_mismatch"}
 
 
 def test_class_names_stay_text_and_nothing_is_run(root, build):

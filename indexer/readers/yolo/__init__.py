@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from indexer import limits
 from indexer.errors import FramedexError
@@ -48,10 +48,8 @@ def scan(
     stated_size, exports, readers = _parse_size(size), [], []
     for download, description in _descriptions(files, file):
         items = find_items(files, description)
-        name = PurePosixPath(download).name if download else files.root_name
-        exports.append(
-            Export(re.sub(r"(?i)\.zip$", "", name), "" if name.lower().endswith(".zip") else download, items)
-        )
+        is_zip, name = download.lower().endswith(".zip"), download or files.root_name
+        exports.append(Export(name[: -len(".zip")], "", items) if is_zip else Export(name, download, items))
         readers.append(SequenceReader(_with_names(files, description, items), stated_size))
         _report_overlap(files, description, items)
         if description.keypoint_values:
@@ -102,7 +100,8 @@ def _base_in(files: Files, download: str) -> str | None:
 
 
 def _is_dataset(files: Files, base: str) -> bool:
-    return bool(description_files(files, base)) or has_labels(files, base)
+    has_classes = {"classes.txt", "images", "labels"} <= files.listing(base).keys()
+    return has_classes or bool(description_files(files, base)) or has_labels(files, base)
 
 
 def _with_names(files: Files, description: Description, items: list[Item]) -> Description:

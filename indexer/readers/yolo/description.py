@@ -65,7 +65,7 @@ def read_description(files: Files, base: str, path: str | None = None) -> Descri
         return Description(base, names=class_names(files, base))
     settings = _darknet_settings(files, path) if path.lower().endswith(".data") else _yaml_settings(files, path)
     try:
-        return Description(
+        description = Description(
             base,
             path,
             _names(settings.get("names")) or class_names(files, base, settings.get("names")),
@@ -75,6 +75,11 @@ def read_description(files: Files, base: str, path: str | None = None) -> Descri
         )
     except ValueError as error:
         raise UnreadableFile(path, "damaged_file", f"{error}; correct it") from None
+    count, named = settings.get("nc") or settings.get("classes"), len(description.names)
+    if named and isinstance(count, str) and count.isdecimal() and count != str(named):
+        message = f"it counts {count[:20]} classes but has {named} names, so boxes may get the wrong ones; correct it"
+        files.report("count_mismatch", message, path, severity="warning")
+    return description
 
 
 def class_names(files: Files, folder: str, stated: Any = None) -> dict[int, str]:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _DARKNET_FOLDER = re.compile(r"obj_(.+)_data")
 _NO_LABEL_FILE = re.compile(r"(?i)classes|labels|readme.*|licen[cs]e|train|val|valid|validation|test")
 _OF_LABELS = re.compile(r"(?i)label|annot")  # Another folder may hold a model's predictions.
 _FOLDERS_PROBED = 10
-_LIST_DEPTH = 3
+_STRAY_DEPTH = 3
 
 
 class Item(NamedTuple):
@@ -106,11 +106,11 @@ class _Finder:
         paths = (posixpath.join(top.replace("\\", "/"), written.replace("\\", "/")), written.replace("\\", "/"))
         for path in dict.fromkeys(paths):
             parts = [part for part in posixpath.normpath(path).split("/") if part not in ("", ".", "..")]
-            for start in range(len(parts) + 1):
-                if start < len(parts) or not parts or parts[-1] == self._files.root_name:
-                    yield join(self._base, *parts[start:])
-                if start >= len(parts) - _LIST_DEPTH and start < len(parts) and plain_split(parts[start]):
-                    break  # Without the split's name, it would be another split's folder.
+            if not parts or parts[-1] == self._files.root_name:
+                parts.append("")  # It may name the dataset's own folder.
+            # A split's name near the end is never dropped, or what is left could be another split's folder.
+            kept = max((at for at in range(len(parts))[-2:] if plain_split(parts[at])), default=len(parts) - 1)
+            yield from (join(self._base, *parts[start:]) for start in range(kept + 1))
 
     def _add_folder(self, top: str, subset: str | None) -> None:
         found = {*walk(self._files, top), *walk(self._files, self._twin(top))}
@@ -138,7 +138,7 @@ class _Finder:
 
     def _listed_folder(self, path: str, subset: str, written: str, name: str) -> str:
         """Return the folder that the list at `path` means, judging by one picture's `name`."""
-        readings = list(self._readings(written, path[len(self._base) :].rpartition("/")[0])) or [self._base]
+        readings = list(self._readings(written, path[len(self._base) :].rpartition("/")[0]))
         usual = [join(self._base, each) for each in ("", "images", f"images/{subset}")]
         used = (each for each in (*readings, *usual) if self._holds(each, name))
         return next(chain(used, filter(self._is_there, readings)), readings[-1])
@@ -165,9 +165,7 @@ class _Finder:
             self._files.report("missing_file", message, folder or None, severity="warning" if is_test else "error")
         stems = {*listed, *(() if whole is None else pictures or labels)}
         if whole is not None and (orphans := sorted(labels.keys() - stems)):
-            message = (
-                f"{len(orphans):,} label files, from this one on, have no picture in {folder or '.'}; restore them"
-            )
+            message = f"{len(orphans):,} label files, from this one on, have no picture; restore the pictures"
             self._files.report("missing_frames", message, labels[orphans[0]])
         for stem in sorted(stems):
             written, lists = listed.get(stem, (f"{stem}.jpg", []))
@@ -178,7 +176,7 @@ class _Finder:
     def _labels(self, folder: str, stems: set[str], subsets: set[str]) -> dict[str, str]:
         """Return the label files by stem: those in the folder's twin, else beside the pictures, else in a stray one."""
         for place in (self._twin(folder), folder):
-            labels = self._label_files(place)
+            labels = self._label_files(place, stems)
             if not stems.isdisjoint(labels):
                 return labels
             if not stems and any(looks_like_labels(self._files, path) for path in labels.values()):
@@ -187,30 +185,28 @@ class _Finder:
             return {}
         split = strictest(map(plain_split, subsets))
         fitting = [each for each in self._stray_folders if not stems.isdisjoint(self._label_files(each))]
-        own = [each for each in fitting if _split_in(each) == split] or [
-            each for each in fitting if not _split_in(each)
-        ]
+        own = [each for each in fitting if _split_in(each) == split]
+        own = own or [each for each in fitting if not _split_in(each)]
         if len(own) == 1 and _OF_LABELS.search(own[0]):
             message = f"{self._twin(folder)} has no label files for it, so those in {own[0]} are read"
             self._files.report("other_layout", message, folder or None, severity="warning")
-            return self._label_files(own[0])
+            return self._label_files(own[0], stems)
         if fitting:
-            message = (
-                f"it is passed over, as it may not be for {folder or '.'}; if it is, rename it {self._twin(folder)}"
-            )
+            message = f"it is passed over; if it labels {folder or '.'}, rename it {self._twin(folder)}"
             self._files.report("other_layout", message, fitting[0], severity="warning")
         return {}
 
-    def _label_files(self, folder: str) -> dict[str, str]:
-        stems = {name[:-4]: name for name in self._files.names(folder, ".txt")}
-        return {stem: join(folder, name) for stem, name in stems.items() if not _NO_LABEL_FILE.fullmatch(stem)}
+    def _label_files(self, folder: str, stems: Collection[str] = ()) -> dict[str, str]:
+        """Return the text files by stem, without the likes of `train.txt` unless a picture has that stem."""
+        paths = {name[:-4]: join(folder, name) for name in self._files.names(folder, ".txt")}
+        return {stem: path for stem, path in paths.items() if stem in stems or not _NO_LABEL_FILE.fullmatch(stem)}
 
     @cached_property
     def _stray_folders(self) -> list[str]:
         """The folders of label files that no pictures have a claim to."""
         return [
             folder
-            for folder in walk(self._files, self._base, _LIST_DEPTH)
+            for folder in walk(self._files, self._base, _STRAY_DEPTH)
             if not self._has_pictures(self._pictures_folder(folder))
             and any(looks_like_labels(self._files, path) for path in self._label_files(folder).values())
         ]
