@@ -2,8 +2,7 @@
 
 import polars as pl
 
-THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
-
+_THOUSANDS = r"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
 _TRUTH = _WORDS | dict.fromkeys(("t", "y", "1", "1.0"), True) | dict.fromkeys(("f", "n", "0", "0.0"), False)
 _NO_VALUE = ("na", "n/a", "#n/a", "null", "none")
@@ -13,14 +12,14 @@ _LARGEST_WHOLE = 2**53
 def thousands_mark(rows: pl.DataFrame, names: tuple[str, ...]) -> str:
     """Return the mark that would group thousands: "." if other numbers show decimal commas, and otherwise ","."""
     texts = pl.col(*names)
-    is_decimal = texts.str.contains(r"^[+-]?\d*,\d+$") & ~texts.str.contains(THOUSANDS.format(mark=","))
+    is_decimal = texts.str.contains(r"^[+-]?\d*,\d+$") & ~texts.str.contains(_THOUSANDS.format(mark=","))
     return "." if rows.select(pl.any_horizontal(is_decimal.any())).item() else ","
 
 
 def number(name: str, thousands_mark: str) -> pl.Expr:
     text = pl.col(name)
     value = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return pl.when(~text.str.contains(THOUSANDS.format(mark=thousands_mark))).then(value)
+    return pl.when(~text.str.contains(_THOUSANDS.format(mark=thousands_mark))).then(value)
 
 
 def whole(name: str, thousands_mark: str) -> pl.Expr:
@@ -37,7 +36,7 @@ def is_given(name: str) -> pl.Expr:
     return (~pl.col(name).str.to_lowercase().is_in(_NO_VALUE)).fill_null(False)
 
 
-def inferred(texts: pl.Series) -> pl.Series:
+def inferred(texts: pl.Series, has_decimal_commas: bool = False) -> pl.Series:
     """Return a column of text as flags or numbers, if every cell is one. Codes such as `007` stay text."""
     cells, text = texts.str.strip_chars().replace("", None).to_frame("text"), pl.col("text")
     given = cells.filter(is_given("text")).unique()
@@ -46,7 +45,7 @@ def inferred(texts: pl.Series) -> pl.Series:
     if given["text"].str.contains(r"^[+-]?\d+$").all():
         value = text.cast(pl.Int64, strict=False)
     else:
-        value = number("text", thousands_mark(given, ("text",)))
+        value = number("text", ".") if has_decimal_commas else text.cast(pl.Float64, strict=False)
     flag = text.str.to_lowercase().replace_strict(_WORDS, default=None, return_dtype=pl.Boolean)
     for reading in (flag, pl.when(~text.str.contains(r"^[+-]?0\d")).then(value)):
         if given.select(reading.is_not_null().all()).item():

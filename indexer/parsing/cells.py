@@ -14,7 +14,7 @@ from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.own_values import MOST_COLUMNS
 from indexer.parsing.box_formats import column_name
-from indexer.parsing.cell_values import inferred, plain
+from indexer.parsing.cell_values import inferred, plain, thousands_mark
 from indexer.parsing.numbers import report_lines
 from indexer.parsing.text import ascii_of, read_lines
 
@@ -148,7 +148,10 @@ def _read_csv(files: Files, path: str, headings: Headings) -> Cells:
     report_lines(files, path, misfits, f"{width} cells, with any quotes closed")
     records = records.filter("fits") if misfits else records
     known = records.select("line", **{name: cells.list.get(position) for name, position in positions.items()})
-    return Cells(known, {name: inferred(records["cells"].list.get(at)) for name, at in others.items()}, left_out)
+    own = {name: records["cells"].list.get(position) for name, position in others.items()}
+    columns = (column.to_frame("text") for column in (*own.values(), *known.drop("line")))
+    has_commas = bool(own) and separator != "," and any(thousands_mark(each, ("text",)) == "." for each in columns)
+    return Cells(known, {name: inferred(column, has_commas) for name, column in own.items()}, left_out)
 
 
 def _header(lines: list[str], path: str, headings: Headings) -> tuple[int, str, list[str]]:

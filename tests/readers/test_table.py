@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import indexer
+import loader
 from indexer import FramedexError, Source
 from indexer.media.frame_store import FrameStore
 from tests.datasets import write_image, write_mask, write_text
@@ -136,6 +137,16 @@ def test_columns_that_fill_the_index(table, root, build):
     assert column(index.sequences, "description") == ["a cat", None, None, None]
     assert faults(index, "unexpected_value", "line") == [(3,)]
     assert faults(index, "missing_file", "path") == [("gone.png",)]
+    assert faults(index, "mask_values", "path") == [("m/2.png",)]  # Its object is 1, and the track is 0.
+
+
+def test_masks_reach_the_loader(table, root, build):
+    write_mask(root / "m.png", np.full((48, 64), 2, np.uint8))
+    FRAME.with_columns(track=2, mask_path=pl.lit("m.png"), occluded=np.nan).write_parquet(root / "boxes.parquet")
+    index = build(root / "boxes.parquet", "table")
+    assert rows(index.problems, "kind") == []
+    batch = next(iter(loader.Loader(index, loader.recipes.lwl(), samples=1, batch_size=1, workers=1)))
+    assert batch["target_masks"].any()
 
 
 def test_a_mask_for_each_object_is_not_taken_for_the_frames(table, build):

@@ -10,6 +10,8 @@ from indexer.parsing.cell_values import inferred, is_given, number, truth
 from indexer.parsing.cells import Cells
 from indexer.readers.table.rows import FLAGS
 
+_CAUSES_SHOWN = 3
+
 _log = logging.getLogger("framedex")
 
 
@@ -17,8 +19,9 @@ def with_optional(
     files: Files, rows: pl.DataFrame, cells: Cells, box: tuple[str, ...], path: str
 ) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """Return the rows with typed flags, and the own columns. Those include any that says more than the index holds."""
-    for name, cause in list(cells.left_out.items())[:3]:
-        _log.warning("%s: the column %r %s, so it is left out (%d are).", path, name, cause, len(cells.left_out))
+    if cells.left_out:
+        causes = "; ".join(f"{name!r} {cause}" for name, cause in list(cells.left_out.items())[:_CAUSES_SHOWN])
+        _log.warning("%s: %d of its columns are left out: %s.", path, len(cells.left_out), causes)
 
     def report(is_faulty: pl.Expr, name: str, fault: str) -> None:
         if len(faulty := rows.filter(is_faulty)):
@@ -27,10 +30,12 @@ def with_optional(
             kept.append(name)
 
     kept = [name for columns in BOX_COLUMNS for name in columns if name not in box]
-    for name in FLAGS:
+    rows = rows.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in FLAGS if name not in cells.known.columns)
+    for name in (name for name in FLAGS if name in cells.known.columns):
         amount = number(name, ",")  # KITTI, for one, grades occlusion from 0 to 3, and truncation from 0 to 1.
         flag = pl.coalesce(truth(name), pl.when(amount.fill_nan(None) >= 0).then(amount > 0))
-        report(is_given(name) & flag.is_null(), name, f"are neither true nor false in {name}, which is null there")
+        is_unreadable = is_given(name) & flag.is_null() & ~amount.is_nan().fill_null(False)
+        report(is_unreadable, name, f"are neither true nor false in {name}, which is null there")
         kept += [name] * rows.select((flag.is_not_null() & truth(name).is_null()).any()).item()
         rows = rows.with_columns(flag.alias(name))
     for name, owner, keys in (

@@ -16,9 +16,10 @@ from indexer.columns import Columns, Sequences, objects, owners, run_lengths, st
 from indexer.files import Files, Input
 from indexer.jobs import Job
 from indexer.parsing.box_formats import to_corners
-from indexer.parsing.frames import is_listed, listed_frames
+from indexer.parsing.frames import listed_frames
 from indexer.parsing.split_names import STANDARD_SPLITS, split_named
 from indexer.readers.table.frames import TableFrames
+from indexer.readers.table.masks import with_checked_masks
 from indexer.readers.table.rows import BOX
 from indexer.records import BadSequence
 
@@ -56,7 +57,7 @@ def jobs(
     """Yield the jobs for the rows of the file `table`. A row's `cell` is its place in the `own` columns."""
     with _unconfined(files) as anywhere:  # Here, so that a folder is listed once however many jobs share it.
         exists = np.asarray(listed_frames(anywhere, rows["path"].to_list()).exists, bool)
-        rows = _without_missing_masks(anywhere, rows.with_columns(exists=pl.Series(exists)))
+        rows = with_checked_masks(anywhere, rows.with_columns(exists=pl.Series(exists)))
     on_frames = [name for name, values in own.items() if _describes_frames(rows, values)]
     rows = rows.with_columns(first=pl.col("line").min().over("sequence")).sort("first", "track", "position")
     work = 1 + (pl.col("in_video") & pl.col("first").is_first_distinct()) * _ROWS_PER_VIDEO
@@ -71,15 +72,6 @@ def jobs(
     for part in rows.partition_by("job", include_key=False):
         values = {name: _as_array(column.gather(part["cell"])) for name, column in own.items()}
         yield Job(None, partial(_read, table, part, values, on_frames, box_format, normalized))
-
-
-def _without_missing_masks(files: Files, rows: pl.DataFrame) -> pl.DataFrame:
-    named = rows["mask_path"].drop_nulls().unique(maintain_order=True)
-    if missing := [path for path in named if not is_listed(files, path)]:
-        message = f"{len(missing):,} of {len(named):,} masks are missing, from this one on; restore them"
-        files.report("missing_file", message, missing[0])
-        return rows.with_columns(pl.col("mask_path").replace(missing, None))
-    return rows
 
 
 def _describes_frames(rows: pl.DataFrame, own: pl.Series) -> bool:
