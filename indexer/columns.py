@@ -91,8 +91,14 @@ class Sequences:
         if len(parts) < 2:
             return parts[0] if parts else cls.of([])
         levels = zip(*((part.sequences, part.frames, part.tracks, part.boxes) for part in parts), strict=True)
+        sequences, frames, tracks, boxes = (
+            {name: np.concatenate([own[name] for own in level]) for name in level[0]} for level in levels
+        )
         return cls(
-            *({name: np.concatenate([own[name] for own in level]) for name in level[0]} for level in levels),
+            sequences,
+            frames,
+            tracks,
+            boxes,
             _joined_own([part.columns for part in parts], _lengths(part.boxes["frame"] for part in parts)),
             _joined_own([part.frame_columns for part in parts], _lengths(part.frames["path"] for part in parts)),
         )

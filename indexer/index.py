@@ -148,7 +148,8 @@ class Index(Tables):
 
     @cached_property
     def _own_columns(self) -> OwnColumns:
-        return OwnColumns(self.generation, self.table_file)
+        # A method of this object would make a cycle, which would keep an index that nobody uses from being pruned.
+        return OwnColumns(self.generation, Tables(self.path, self._generation, self.manifest).table_file)
 
     def _core_table(self, name: str, dataset: str) -> pl.LazyFrame:
         rows = super().table(name, dataset)

@@ -1,5 +1,6 @@
 """`indexer.add_columns`, `indexer.drop_columns` and `framedex columns`."""
 
+import gc
 import shutil
 
 import polars as pl
@@ -136,6 +137,16 @@ def test_damage_is_named_and_a_build_says_what_is_lost(index, caplog):
         indexer.open(index.path).boxes.collect()
     assert column(indexer.build(index.path, workers=1).sequences, "weather") == ["rain", "sun"]
     assert "added to the boxes of table are lost" in caplog.text
+
+
+def test_an_index_that_is_no_longer_used_can_be_pruned(index):
+    gc.disable()
+    try:
+        assert column(indexer.add_columns(index, WEATHER).sequences, "weather") == ["rain", "sun"]
+        indexer.build(indexer.drop_columns(index, "weather").path, prune=True)
+    finally:
+        gc.enable()
+    assert sorted(path.name for path in index.path.glob("generations/*")) == ["000001", "000003"]
 
 
 def test_the_command_on_format_1(tmp_path, capsys):

@@ -10,7 +10,8 @@ import numpy as np
 from indexer.facts import Facts
 from indexer.files import Files, join, natural_order
 from indexer.jobs import Job
-from indexer.parsing.frames import NumberedImages, by_number
+from indexer.parsing.frame_names import by_number
+from indexer.parsing.frames import NumberedImages
 from indexer.parsing.split_names import split_named
 from indexer.parsing.voc import VocFrame, VocObject, read_voc
 from indexer.readers.footage_names import by_published_name

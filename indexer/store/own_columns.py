@@ -51,7 +51,7 @@ class OwnColumns:
         """Return all of one dataset's rows of a core table with the columns of `schema`. Those it lacks are null."""
         if not (schema := self.schema(table)):
             return rows
-        parts, count = [rows], pq.read_metadata(self._table_file(table, dataset)).num_rows
+        parts, count = [rows], rows.select(pl.len()).collect().item()
         for folder in (OWN[table], ADDED[table]):
             if shown := self.shown_names(table, folder, dataset):
                 path = self._table_file(folder, dataset)
