@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import indexer
 from indexer.schema import FORMAT_VERSION
@@ -65,6 +66,8 @@ def write_co3d_pictures(folder):
 
 def write_index(path, data):
     indexer.build(path, write_sources(data), workers=1)
+    losses = {"dataset": "lasot", "sequence": ["cat-1", "dog-1"], "track": 0, "frame": 2, "loss": [0.5, 2.0]}
+    indexer.add_columns(path, pl.DataFrame(losses))
     indexer.check(path, update=True, workers=1)
     indexer.mine(path, per_track=2)
     indexer.pack(path, workers=1)
