@@ -27,6 +27,7 @@ __all__ = [
     "moco_v2",
     "ostrack",
     "prdimp",
+    "sam2",
     "siam_rcnn",
     "siam_rcnn_eval",
     "super_dimp",
