@@ -8,6 +8,7 @@ from loader.compat.moco import tensorpack
 from loader.compat.ostrack_config import ostrack_loaders
 from loader.compat.pytracking_evaluation import pytracking_sequences
 from loader.compat.pytracking_settings import pytracking_loaders
+from loader.compat.sam2_training import Sam2Dataset, sam2
 from loader.compat.siam import siam_rcnn
 from loader.compat.trackers import ostrack, pytracking
 
