@@ -23,6 +23,7 @@ __all__ = [
     "pytracking",
     "pytracking_loaders",
     "pytracking_sequences",
+    "sam2",
     "siam_rcnn",
     "tensorpack",
 ]
