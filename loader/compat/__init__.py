@@ -15,6 +15,7 @@ from loader.compat.trackers import ostrack, pytracking
 __all__ = [
     "Got10kDataset",
     "JsonIndexDataset",
+    "Sam2Dataset",
     "known_cameras",
     "mix",
     "ostrack",
