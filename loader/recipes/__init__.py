@@ -26,6 +26,7 @@ __all__ = [
     "lwl",
     "moco_v1",
     "moco_v2",
+    "motip",
     "ostrack",
     "prdimp",
     "sam2",
