@@ -5,6 +5,7 @@ from loader.compat.implicitron import known_cameras, pytorch3d
 from loader.compat.json_index import JsonIndexDataset
 from loader.compat.mixes import mix
 from loader.compat.moco import tensorpack
+from loader.compat.motip_training import motip, motip_loader
 from loader.compat.ostrack_config import ostrack_loaders
 from loader.compat.pytracking_evaluation import pytracking_sequences
 from loader.compat.pytracking_settings import pytracking_loaders
