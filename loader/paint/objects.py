@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from _framedex import Painter
-from indexer import FramedexError, UnreadableFile
-from indexer.media.mask_store import MaskStore
+from indexer import FramedexError
 from indexer.schema import Slot
 from loader.arguments import Names, as_names, check_flag, check_whole
 from loader.batches import Batch
 from loader.choose.catalog import Catalog
 from loader.choose.visible import Span
 from loader.draws import hashed
+from loader.paint.object_masks import ObjectMasks
 from loader.place.windows import corners_of, intersection
 from loader.record import NONE, Record
 
@@ -46,7 +45,8 @@ class Objects:
     Attributes:
         max_objects: N, the number of slots. A uniform choice of the objects fills them, and the others are counted in
             `objects_left_out`. By default all objects are kept, and N is the most that a sample of the batch has.
-        masks: Add `target_masks`, uint8 (n, T, N, H, W). This step then comes after `Images`.
+        masks: Add `target_masks`, uint8 (n, T, N, H, W). They have the size of any images painted before. In a turned
+            window, a clipped box is then that of its mask.
         classes: The categories in the order of their numbers. By default they are all of the index's, sorted.
         from_first: Only the objects of the first frame get slots.
         clip: Cut the boxes to what their windows show.
@@ -67,16 +67,7 @@ class Objects:
         is_used = self._present.count(tracks.slot_start, tracks.slot_stop) > 0
         self._classes = _class_numbers(catalog, None if self.classes is None else as_names(self.classes), is_used)
         if self.masks:
-            self._masks = MaskStore(catalog.index, catalog.datasets, catalog.frames)
-            if without := [name for name in catalog.datasets if not self._masks.has_masks(name)]:
-                counts = np.bincount(
-                    catalog.sequences.dataset[tracks.sequence[is_used]], minlength=len(catalog.datasets)
-                )
-                lacks = [f"{name} ({counts[catalog.datasets.index(name)]} objects, 0 masks)" for name in without]
-                raise FramedexError(
-                    f"This recipe needs masks, and there are none in {', '.join(lacks)}. "
-                    "Choose other datasets, or a recipe without masks."
-                )
+            self._masks = ObjectMasks(catalog, is_used)
 
     def slots(self, record: Record) -> Slots:
         """Return the samples' objects. It needs no file, so a place step may ask too."""
@@ -102,10 +93,7 @@ class Objects:
 
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         if self.masks:
-            sample, place = np.nonzero(record.frame != NONE)
-            rows = record.rows[sample, place]
-            named = zip(sample.tolist(), rows.tolist(), self._masks.files(rows), strict=True)
-            yield from dict.fromkeys(each for each in named if each[2])
+            yield from self._masks.files(record)
 
     def __call__(self, record: Record) -> Batch:
         windows, (tracks, boxes, left_out) = record.windows, self.slots(record)
@@ -114,41 +102,14 @@ class Objects:
         shown = intersection(windows.move(inside), corners_of(windows.sizes)[:, :, None]).astype(np.float32)
         is_valid = (inside[..., 2:] > inside[..., :2]).all(axis=-1) & (shown[..., 2:] > shown[..., :2]).all(axis=-1)
         is_empty = tracks == NONE
-        return {
+        labels = {
             "target_boxes": np.where(is_valid[..., None], shown if self.clip else windows.move(boxes), 0).astype("f4"),
             "target_valid": is_valid,
             "object_ids": np.where(is_empty, 0, record.catalog.tracks.id[tracks]),
             "object_classes": np.where(is_empty, 0, self._classes[tracks]),
             "objects_left_out": left_out,
-        } | ({"target_masks": self._painted_masks(record, tracks, is_valid)} if self.masks else {})
-
-    def _painted_masks(self, record: Record, tracks: np.ndarray, is_valid: np.ndarray) -> np.ndarray:
-        """Each slot gets a copy of its frame's window, and the painter asks for their masks in order."""
-        (samples, frames, slots), windows = is_valid.shape, record.windows
-        out = record.empty((samples, frames * slots, *record.batch["target_images"].shape[-2:]), np.uint8)
-        masks = (mask for at in np.ndindex(samples, frames) for mask in self._read(record, at, tracks, is_valid[at]))
-        is_wanted = is_valid.reshape(samples, -1).tolist()
-        painter = Painter(record.frames, windows.repeated(slots))
-        painter.masks([out], lambda sample, window: next(masks) if is_wanted[sample][window] else None)
-        return out.reshape(samples, frames, slots, *out.shape[-2:])
-
-    def _read(
-        self, record: Record, at: tuple[int, ...], tracks: np.ndarray, is_valid: np.ndarray
-    ) -> Iterator[np.ndarray]:
-        """Yield the masks of one frame's valid objects, at the frame's size."""
-        catalog, track, row, (height, width) = (
-            record.catalog,
-            tracks[at[0], is_valid],
-            record.rows[at],
-            record.sizes[at],
-        )
-        slots, ids = catalog.tracks.slot(track, record.frame[at]).tolist(), catalog.tracks.id[track].tolist()
-        masks = self._masks.masks(int(row), slots, ids, (width, height), record.read) if ids else ()
-        for name, mask in zip(ids, masks, strict=True):
-            if mask is None:
-                reason = f"object {name} has no mask here; add one"
-                raise UnreadableFile(catalog.frames.path(int(row)), "missing_file", reason)
-            yield mask
+        }
+        return self._masks.added_to(labels, record, tracks, self.clip) if self.masks else labels
 
 
 def mark_empty_slots(batch: Batch) -> Batch:
