@@ -19,6 +19,8 @@ __all__ = [
     "Sam2Dataset",
     "known_cameras",
     "mix",
+    "motip",
+    "motip_loader",
     "ostrack",
     "ostrack_loaders",
     "pytorch3d",
