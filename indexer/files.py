@@ -148,7 +148,7 @@ class Files:
             return io.BytesIO(self.read(path, limits.BYTES_PER_JSON_FILE))
         status = self.status(path)
         self.note(path, "file", status, None)
-        with _named(path):
+        with errors_naming(path):
             inside, checksum = zips.find_member(self.absolute(path)), 0
             offsets = range(0, status.st_size + 1 if status else 1, _BLOCK_BYTES)
             blocks = (self._read(path, _BLOCK_BYTES, (offset, _BLOCK_BYTES)) for offset in offsets)
@@ -251,7 +251,7 @@ class Files:
 
 
 @contextmanager
-def _named(path: str) -> Iterator[None]:
+def errors_naming(path: str) -> Iterator[None]:
     """Make an `UnreadableFile` name this path, in place of an absolute one."""
     try:
         yield

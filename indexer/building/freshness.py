@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -143,11 +144,24 @@ def _has_changed(seen: Input, files: Files, path: str) -> bool:
     status = files.status(path)
     is_in_deleted_zip = status is None and seen.size >= 0 and ".zip/" in f"{files.absolute(path)}/".lower()
     if seen.kind == "folder" and not is_in_deleted_zip:
-        files.listing(path)
-        return files.inputs[-1].checksum != seen.checksum
+        names = files.listing(path)
+        return files.inputs[-1].checksum != seen.checksum and not _gained_only_own_outputs(seen, files, path, names)
     if status is None:
         return not files.is_only_packed(path)
     return seen.checksum is None or status.st_size != seen.size or _checksum(seen, files, path) != seen.checksum
+
+
+def _gained_only_own_outputs(seen: Input, files: Files, folder: str, entries: dict[str, bool]) -> bool:
+    """Return whether a folder is as it was, but for such files as a contact sheet."""
+    if len(entries) > _ENTRIES_PROBED:
+        return False
+    paths = {name: Path(files.absolute(join(folder, name))) for name in entries}
+    own = {name for name, path in paths.items() if _is_own_since(path, seen.modified_ns)}
+    return bool(own) and zlib.crc32("/".join(name for name in entries if name not in own).encode()) == seen.checksum
+
+
+def _is_own_since(path: Path, time_ns: int) -> bool:
+    return os.access(path, os.R_OK) and path.is_file() and path.stat().st_mtime_ns >= time_ns and is_own_output(path)
 
 
 def _checksum(seen: Input, files: Files, path: str) -> int | None:

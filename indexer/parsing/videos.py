@@ -1,12 +1,9 @@
 """Finding the frames of a video file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from indexer.errors import UnreadableFile
-from indexer.files import Files, natural_order
+from indexer.files import Files, errors_naming, natural_order
 from indexer.media.pictures import Picture
 from indexer.media.video_decoder import Video
 from indexer.media.video_file import VideoFile, checksum_of
@@ -33,7 +30,7 @@ def video_frames(files: Files, path: str) -> Frames:
         if files.packed and (numbers := files.packed.frame_numbers(files.absolute(path))):
             return _packed_frames(files, path, numbers)
         raise
-    with _named(path):
+    with errors_naming(path):
         video = Video(file)
         return Frames([path] * video.count(), numbers=np.arange(video.count()), size=video.size)
 
@@ -41,7 +38,7 @@ def video_frames(files: Files, path: str) -> Frames:
 def note_video(files: Files, path: str) -> VideoFile:
     """Record a video as an input, so that a change to it shows and a copy of it is no change."""
     files.note(path, "video", files.status(path), None)
-    with _named(path):
+    with errors_naming(path):
         file = VideoFile.at(files.absolute(path))
         files.inputs[-1].checksum = checksum_of(file)
     return file
@@ -53,12 +50,3 @@ def _packed_frames(files: Files, path: str, numbers: list[int]) -> Frames:
     picture = Picture(data or b"", path)
     every = np.arange(video_length_in(picture.data))
     return Frames([path] * len(every), np.isin(every, numbers), every, (picture.width, picture.height))
-
-
-@contextmanager
-def _named(path: str) -> Iterator[None]:
-    """Report faults against the path as the dataset has it, and not the absolute one."""
-    try:
-        yield
-    except UnreadableFile as error:
-        raise UnreadableFile(path, error.kind, error.reason) from None

@@ -11,7 +11,7 @@ from indexer.files import Files
 from indexer.jobs import Part
 from indexer.parsing.split_names import plain_split
 from indexer.readers import GENERAL_FORMATS, known_formats, reader_for
-from indexer.readers.detection import detect_folder, roots_within, zips_in
+from indexer.readers.detection import detect_folder, roots_within
 
 _FOLDERS_SEARCHED = 20
 _JOBS_TRIED = 20
@@ -26,7 +26,7 @@ def root_advice(root: Path, format: str | None = None) -> str:
     formats = [format] if format else [*specific_formats(), "imagenet"]
     if detect_folder([root], formats):
         return ""
-    if advice := nearby_root(root, formats) or _first_that_builds(zips_in(root), formats):
+    if advice := nearby_root(root, formats) or _first_that_builds(_zips(root), formats):
         return advice
     found = detect_folder([root], known_formats())
     return f"It looks like {found[0]}; give {found[0]}:{root}" if found and any(_trials(*found)) else ""
@@ -46,6 +46,10 @@ def nearby_root(root: Path, formats: list[str]) -> str:
 
 def _folders(root: Path) -> list[Path]:
     return [root / name for name in Files(root).folders()[:_FOLDERS_SEARCHED]]
+
+
+def _zips(root: Path) -> list[Path]:
+    return [root / name for name in Files(root).names("", ".zip")[:_FOLDERS_SEARCHED]]
 
 
 def _first_that_builds(folders: list[Path], formats: list[str]) -> str:

@@ -9,7 +9,7 @@ from indexer.files import Files
 from indexer.media import zips
 from indexer.readers import FORMATS, reader_for, warn_once
 
-_ZIPS_SEARCHED = 20
+_LABEL_FOLDERS = ("annotations", "gt", "labels")  # All that an export without pictures has at its top.
 
 
 def detect_folder(roots: list[Path], formats: Iterable[str]) -> tuple[str, Path] | None:
@@ -26,11 +26,8 @@ def detect_file(file: Path, formats: Iterable[str]) -> tuple[str, Path] | None:
 def roots_within(root: Path) -> list[Path]:
     """Return the root, after the one folder that it holds if it is a zip of nothing else."""
     entries = Files(root).listing() if zips.is_zip(root) else {}
-    return [root / name for name, is_folder in entries.items() if is_folder and len(entries) == 1] + [root]
-
-
-def zips_in(folder: Path) -> list[Path]:
-    return [folder / name for name in Files(folder).names("", ".zip")[:_ZIPS_SEARCHED]]
+    tops = [name for name, is_folder in entries.items() if is_folder and name.lower() not in _LABEL_FOLDERS]
+    return [root / tops[0], root] if tops and len(entries) == 1 else [root]
 
 
 def _ask(format: str, question: str, subject: Files | Path) -> Any:

@@ -9,7 +9,7 @@ from indexer.errors import FramedexError
 from indexer.media import zips
 from indexer.readers import Located, known_formats, reader_for
 from indexer.readers.advice import nearby_root, root_advice, specific_formats
-from indexer.readers.detection import detect_file, detect_folder, roots_within, zips_in
+from indexer.readers.detection import detect_file, detect_folder, roots_within
 from indexer.readers.look_alikes import resemblance
 from indexer.source import Source, parse_source
 
@@ -62,28 +62,16 @@ def _locate_folder(root: Path, format: str | None) -> Place:
     if not zips.is_folder(root):
         raise FramedexError(f"{root}: there is no such folder. Give the dataset's root.")
     roots, formats = roots_within(root), [format] if format else known_formats()
-    has_choice = len(roots) > 1 or zips_in(root)
-    if format and not has_choice:
+    if format and len(roots) == 1:
         return format, root, None
     if found := detect_folder(roots, formats):
         # A published dataset that is given a level off would pass for a folder, and lose its flags and splits.
         if not format and found[0] == "folder" and (advice := nearby_root(root, specific_formats())):
             raise FramedexError(f"{root}: this is not a dataset's root. {advice}, or folder:{root} for plain folders.")
         return *found, None
-    if export := _only_export(root, formats):
-        return export
     if format:
         return format, roots[0], None
     raise FramedexError(f"{root}: the format is not recognised. {root_advice(root) or resemblance(roots[0])}")
-
-
-def _only_export(folder: Path, formats: list[str]) -> Place | None:
-    """Find an annotation tool's zip that lies beside the footage that it labels."""
-    exports = [(*found, file) for file in zips_in(folder) if (found := detect_file(file, formats))]
-    if len(exports) > 1:
-        sources = " ".join(f"NAME{number}={format}:{file}" for number, (format, _, file) in enumerate(exports[:2], 1))
-        raise FramedexError(f"{folder}: it holds several exports. Give each as a source, as in {sources}")
-    return exports[0] if exports else None
 
 
 def _check_options(source: Located) -> None:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import indexer
+from indexer.outputs import EXPORTED
 from indexer.plugin import Frames, Job, Sequence
 from indexer.readers import imagenet
 from tests.datasets import write_image, write_mask, write_text
@@ -184,3 +185,13 @@ def test_splits_that_were_not_asked_for_are_not_passed_over(root, build, caplog)
     write_json(root / "labels.json", {})
     build(root, "mot", splits="train")
     assert caplog.messages == ["  mot passed over these annotation files: labels.json"]
+
+
+def test_own_output_in_the_root_is_no_change_and_not_passed_over(root, build, caplog):
+    write_clip(root / "train/a")
+    index = build(root, "mot")
+    write_json(root / "labels.json", {"info": EXPORTED})
+    assert indexer.build(index.path, workers=1).generation == index.generation
+    assert not caplog.messages
+    write_json(root / "more.json", {})
+    assert indexer.build(index.path, workers=1).generation != index.generation

@@ -15,6 +15,7 @@ from indexer.plugin import Files
 from tests.datasets import write_davis, write_image, write_text
 from tests.readers import samples
 from tests.readers.tables import BOX, column, faults, rows
+from tests.videos import write_video
 
 LAYOUTS = [name for name in samples.SAMPLES if name != "trackingnet"]  # Its frames are in zips of their own.
 
@@ -129,3 +130,12 @@ def test_a_folder_with_only_a_datasets_zip_advises_it(root, tmp_path):
     with pytest.raises(indexer.FramedexError) as refusal:
         indexer.build(tmp_path / "index", root)
     assert str(refusal.value).endswith(f"give otb:{file}")
+
+
+def test_a_folder_with_a_clip_and_its_exports_zip(root, tmp_path, build):
+    write_text(tmp_path / "export/gt/gt.txt", "1,1,1,5,20,20,1,1,1\n2,1,2,5,20,20,1,1,1\n")
+    write_video(root / "clip.mp4", 3)
+    zipped(tmp_path / "export", root / "export.zip")
+    index = build(root, "mot")
+    assert rows(index.frames, "path", "exists") == [("clip.mp4", True)] * 3
+    assert column(index.boxes, "x1") == [1, 2]
