@@ -118,7 +118,9 @@ def _suspects(
         rows = zip(*(batch[name].to_pylist() for name in ("path", "kind", "size", "modified_ns")), strict=True)
         for row, (name, kind, size, modified_ns) in enumerate(rows):
             place = name if is_absolute(name) else f"{root}/{name}"
-            if (asks_buckets or not is_address(place)) and not _looks_same(place, kind, size, modified_ns):
+            # A zip in a bucket cannot be listed, so its members would all seem to be gone.
+            is_asked = not is_address(place) or (asks_buckets and ".zip/" not in f"{place}/".lower())
+            if is_asked and not _looks_same(place, kind, size, modified_ns):
                 yield Input(**batch.slice(row, 1).drop_columns("dataset").to_pylist()[0])
 
 
