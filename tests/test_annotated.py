@@ -2,12 +2,14 @@
 
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 import indexer
 from indexer.media.frame_store import FrameStore
-from tests.cityscapes.copies import write_cityscapes
+from tests.cityscapes.copies import write_cityscapes, write_png
 from tests.datasets import write_got10k, write_image, write_text
 from tests.readers.tables import column, rows
 from tests.readers.test_imagenet_vid import SNIPPET, write_snippet
@@ -67,3 +69,12 @@ def test_in_format_1_it_means_that_the_frame_has_a_box(tmp_path):
     assert set(expected) == {True, False}
     assert annotated(old) == annotated(indexer.build(path, workers=1)) == expected
     assert pl.read_parquet(path / "frames/*.parquet")["annotated"].to_list() == expected
+
+
+def test_the_published_test_labels_of_cityscapes_are_no_labels(tmp_path, build):
+    root = write_cityscapes(tmp_path / "cityscapes", [19], split="test")
+    for path in root.rglob("*instanceIds.png"):
+        write_png(path, np.ones(Image.open(path).size[::-1], np.uint16))  # Only the ego vehicle.
+    index = build(root)
+    assert any(column(index.frames, "mask_path"))
+    assert not any(annotated(index))

@@ -35,7 +35,8 @@ def labelled_frames(files: Files, images: NumberedImages, count: int, path: str)
 
 def with_annotated(files: Files, sequence: Sequence) -> Sequence:
     """Mark as labelled only the frames with a readable box, if some line was bad. Otherwise NaN means absent."""
-    if any(problem.kind == "bad_line" and problem.sequence == files.sequence for problem in files.problems):
+    errors = (each for each in files.problems if each.severity == "error")  # A skipped blank line loses no label.
+    if any(each.kind == "bad_line" and each.sequence == files.sequence for each in errors):
         sequence.frames.annotated = annotated = np.zeros(len(sequence.frames), bool)
         for track in sequence.tracks:
             annotated[track.positions] |= ~np.isnan(track.boxes).any(axis=1)
