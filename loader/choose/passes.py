@@ -1,5 +1,7 @@
 """Passes over items without state: any sample's item follows from its number alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from loader.draws import Draws, hashed
@@ -91,6 +93,39 @@ class MixedPasses:
             groups[mine], positions[mine] = number, before[mine]
             turn = turn - before
         return groups, positions
+
+
+class GroupedPasses:
+    """Reorders each of the `passes`, so that an aligned `block` of sample numbers has items of one group.
+
+    `groups` is indexed by item. Where a group does not fill its last block, the next one does.
+    """
+
+    def __init__(self, passes: Passes | MixedPasses, groups: np.ndarray, block: int) -> None:
+        self._passes, self._groups, self._block = passes, groups, block
+        self._latest = (-1, np.empty(0, np.int64))
+
+    def draw(self, draws: Draws) -> np.ndarray:
+        if draws.attempt:
+            return self._passes.draw(draws)
+        turn, place = np.divmod(draws.samples, len(self._passes))
+        drawn = np.empty(len(draws), np.int64)
+        for each in np.unique(turn).tolist():
+            drawn[turn == each] = self._reordered(draws, each)[place[turn == each]]
+        return drawn
+
+    def _reordered(self, draws: Draws, turn: int) -> np.ndarray:
+        key, latest = int(hashed(draws.shared_key("blocks"), turn)[0]), self._latest
+        if latest[0] != key:
+            numbers = np.arange(turn * len(self._passes), (turn + 1) * len(self._passes))
+            items = self._passes.draw(replace(draws, samples=numbers, keys=hashed(key, numbers)))
+            # The ends stay as they were drawn, so that dropping a short last batch is fair to every group.
+            whole = items[-numbers[0] % self._block :]
+            whole = whole[: len(whole) - len(whole) % self._block]
+            blocks = whole[np.argsort(self._groups[whole], kind="stable")].reshape(-1, self._block)
+            whole[:] = blocks[np.argsort(hashed(key, np.arange(len(blocks))))].ravel()
+            latest = self._latest = (key, items)
+        return latest[1]
 
 
 def shuffled_passes(items: np.ndarray, dataset: np.ndarray, weights: np.ndarray | None) -> Passes | MixedPasses:

@@ -1,5 +1,8 @@
 """A set of slots in two bits each, which counts and draws within any range without visiting it."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 _ONE = np.uint64(1)
@@ -9,9 +12,16 @@ class SlotSet:
     def __init__(self, members: np.ndarray) -> None:
         packed = np.packbits(members, bitorder="little")
         # The spare word lets `rank` take the position one past the end.
-        self._words = np.pad(packed, (0, 8 - len(packed) % 8)).view("<u8")
-        counts = np.bitwise_count(self._words)
-        self._before = np.cumsum(counts, dtype=np.int64) - counts
+        self._keep(np.pad(packed, (0, 8 - len(packed) % 8)).view("<u8"))
+
+    def _keep(self, words: np.ndarray) -> None:
+        counts = np.bitwise_count(words)
+        self._words, self._before = words, np.cumsum(counts, dtype=np.int64) - counts
+
+    def __or__(self, other: Self) -> Self:
+        union = copy.copy(self)
+        union._keep(self._words | other._words)
+        return union
 
     def holds(self, slots: np.ndarray) -> np.ndarray:
         return ((self._words[slots >> 6] >> (slots & 63).astype(np.uint64)) & _ONE).astype(bool)

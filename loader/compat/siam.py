@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from indexer import FramedexError
 from loader.batches import Batch
+from loader.compat.detectors import CONVERTED, unpadded
 from loader.targets.anchor_grid import AnchorGrid
 
 _FIRST_LEVEL = 2
@@ -23,9 +24,14 @@ def siam_rcnn(batch: Batch, anchors: str | AnchorGrid | None = None) -> list[Any
     A training sample is a dict with the original's keys, and any that you added. An evaluation sample is
     (reference image, box, target image, box, id). The fields are those of the recipe's grid, or of `anchors` if the
     network has larger ones.
+
+    A sample of `detection` or `detection_eval` is a dict without a reference. It has `gt_boxes`, `gt_labels` from 1 and
+    any `gt_masks` for all its objects, and none for crowds.
     """
     if batch["target_images"].dtype != torch.uint8:
         raise ValueError("Siam R-CNN takes uint8 images, so make the recipe with normalize=False")
+    if "reference_images" not in batch:
+        return _single_images(batch, anchors)
     frames = list(zip(*_frames(batch, "reference"), *_frames(batch, "target"), strict=True))
     if "anchor_labels" not in batch:
         return [(*sample, name) for sample, name in zip(frames, batch["id"], strict=True)]
@@ -45,10 +51,21 @@ def siam_rcnn(batch: Batch, anchors: str | AnchorGrid | None = None) -> list[Any
     ]
 
 
+def _single_images(batch: Batch, anchors: str | AnchorGrid | None) -> list[dict[str, Any]]:
+    shared = _square_fields(batch, anchors) if "anchor_labels" in batch else {}
+    shared |= {key: values for key, values in batch.items() if not CONVERTED.fullmatch(key)}
+    return [
+        {"image": image.movedim(0, 2).flip(2), "gt_boxes": objects["boxes"], "gt_labels": objects["labels"].int()}
+        | ({"gt_masks": objects["masks"]} if "masks" in objects else {})
+        | {key: values[row] for key, values in shared.items()}
+        for row, (image, objects) in enumerate(unpadded(batch))
+    ]
+
+
 def _frames(batch: Batch, role: str) -> tuple[list[Tensor], Tensor]:
     images, sizes = batch[f"{role}_images"][:, 0].movedim(1, 3), batch[f"{role}_sizes"][:, 0].tolist()
-    unpadded = [image[:height, :width].flip(2) for image, (height, width) in zip(images, sizes, strict=True)]
-    return unpadded, batch[f"{role}_boxes"][:, 0]
+    cut = [image[:height, :width].flip(2) for image, (height, width) in zip(images, sizes, strict=True)]
+    return cut, batch[f"{role}_boxes"][:, 0]
 
 
 def _hard_examples(batch: Batch, row: int) -> dict[str, Tensor]:

@@ -1,7 +1,8 @@
 """Every object in a sample's frames, in slots: their boxes, classes and masks."""
 
 import hashlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from indexer import FramedexError
 from indexer.schema import Slot
-from loader.arguments import Names, as_names, check_flag, check_whole
+from loader.arguments import check_flag, check_whole
 from loader.batches import Batch
 from loader.choose.catalog import Catalog
 from loader.choose.visible import Span
@@ -18,6 +19,8 @@ from loader.draws import hashed
 from loader.paint.object_masks import ObjectMasks
 from loader.place.windows import corners_of, intersection
 from loader.record import NONE, Record
+
+Classes = str | Sequence[str | None]
 
 
 class Slots(NamedTuple):
@@ -47,25 +50,33 @@ class Objects:
             `objects_left_out`. By default all objects are kept, and N is the most that a sample of the batch has.
         masks: Add `target_masks`, uint8 (n, T, N, H, W). They have the size of any images painted before. In a turned
             window, a clipped box is then that of its mask.
-        classes: The categories in the order of their numbers. By default they are all of the index's, sorted.
+        classes: The categories in the order of their numbers. By default they are all of the index's, sorted. A name
+            that no object has holds a place, and may be repeated.
         from_first: Only the objects of the first frame get slots.
         clip: Cut the boxes to what their windows show.
+        crowds: Give slots to crowds too, and add `target_is_crowd` (n, T, N). A crowd has a box, but is not valid.
     """
 
     max_objects: int | None = None
     masks: bool = False
-    classes: Names | None = None
+    classes: Classes | None = None
     from_first: bool = False
     clip: bool = True
+    crowds: bool = False
 
     def __post_init__(self) -> None:
         check_whole(1, max_objects=1 if self.max_objects is None else self.max_objects)
-        check_flag(masks=self.masks, from_first=self.from_first, clip=self.clip)
+        check_flag(masks=self.masks, from_first=self.from_first, clip=self.clip, crowds=self.crowds)
+        if isinstance(self.classes, Mapping | Set):
+            raise TypeError(f"classes must be a list, in the order of their numbers, got {self.classes!r}")
 
     def prepare(self, catalog: Catalog) -> None:
         tracks, self._present = catalog.tracks, catalog.drawable(Slot.PRESENT)
+        if self.crowds:
+            self._crowds = catalog.drawable(Slot.PRESENT | Slot.CROWD)
+            self._present |= self._crowds
         is_used = self._present.count(tracks.slot_start, tracks.slot_stop) > 0
-        self._classes = _class_numbers(catalog, None if self.classes is None else as_names(self.classes), is_used)
+        self._classes = _class_numbers(catalog, self.classes, is_used)
         if self.masks:
             self._masks = ObjectMasks(catalog, is_used)
 
@@ -100,25 +111,36 @@ class Objects:
         region = intersection(corners_of(record.sizes), np.asarray(windows.clip))
         inside = intersection(boxes, region[:, :, None])
         shown = intersection(windows.move(inside), corners_of(windows.sizes)[:, :, None]).astype(np.float32)
-        is_valid = (inside[..., 2:] > inside[..., :2]).all(axis=-1) & (shown[..., 2:] > shown[..., :2]).all(axis=-1)
-        is_empty = tracks == NONE
+        is_shown = (inside[..., 2:] > inside[..., :2]).all(axis=-1) & (shown[..., 2:] > shown[..., :2]).all(axis=-1)
         labels = {
-            "target_boxes": np.where(is_valid[..., None], shown if self.clip else windows.move(boxes), 0).astype("f4"),
-            "target_valid": is_valid,
-            "object_ids": np.where(is_empty, 0, record.catalog.tracks.id[tracks]),
-            "object_classes": np.where(is_empty, 0, self._classes[tracks]),
+            "target_boxes": np.where(is_shown[..., None], shown if self.clip else windows.move(boxes), 0).astype("f4"),
+            "target_valid": is_shown,
+            "object_ids": _of_tracks(record.catalog.tracks.id, tracks),
+            "object_classes": _of_tracks(self._classes, tracks),
             "objects_left_out": left_out,
         }
+        if self.crowds:
+            is_crowd, (sample, place, slot) = is_shown.copy(), np.nonzero(is_shown)
+            slots = record.catalog.tracks.slot(tracks[sample, slot], record.frame[sample, place])
+            is_crowd[is_shown] = self._crowds.holds(slots)
+            labels |= {"target_valid": is_shown & ~is_crowd, "target_is_crowd": is_crowd}
         return self._masks.added_to(labels, record, tracks, self.clip) if self.masks else labels
 
 
 def mark_empty_slots(batch: Batch) -> Batch:
-    """A device step that sets `object_ids` and `object_classes` to -1 for the slots that are valid in no frame.
+    """A device step that sets `object_ids` and `object_classes` to -1 for the slots that have a box in no frame.
 
     Until then they hold 0, as does the padding that joining samples adds.
     """
-    is_empty = ~batch["target_valid"].any(dim=1)
+    is_empty = ~(batch["target_valid"] | batch.get("target_is_crowd", False)).any(dim=1)
     return {key: batch[key].masked_fill(is_empty, NONE) for key in ("object_ids", "object_classes")}
+
+
+def _of_tracks(values: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """Return the value of each slot's track, and 0 for an empty slot. The data may have no track at all."""
+    result = np.zeros(tracks.shape, np.int64)
+    result[tracks != NONE] = values[tracks[tracks != NONE]]
+    return result
 
 
 def _places(row: np.ndarray) -> np.ndarray:
@@ -126,14 +148,18 @@ def _places(row: np.ndarray) -> np.ndarray:
     return np.arange(len(row)) - np.searchsorted(row, row)
 
 
-def _class_numbers(catalog: Catalog, classes: tuple[str, ...] | None, is_used: np.ndarray) -> np.ndarray:
+def _class_numbers(catalog: Catalog, classes: Classes | None, is_used: np.ndarray) -> np.ndarray:
     """Return each track's class, and note their names in the catalog. No category is a class too, the last."""
     known = catalog.index.tracks.select(pl.col("category").unique().sort(nulls_last=True)).collect().to_series()
-    catalog.classes = names = known.to_list() if classes is None else list(classes)
-    if len(set(names)) < len(names):
-        raise ValueError(f"classes must name each class once, got {classes!r}")
-    categories = pl.Series(catalog.tracks.category, dtype=pl.String)
-    numbers = categories.replace_strict(names, range(len(names)), default=NONE, return_dtype=pl.Int64).to_numpy()
+    given = known if classes is None else [classes] if isinstance(classes, str) else classes
+    catalog.classes = names = [None if name is None else str(name) for name in given]
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and name in known]:
+        raise ValueError(f"classes must name each class once, but repeats {repeated[0]!r}")
+    by_name, categories = (
+        {name: at for at, name in enumerate(names)},
+        pl.Series(catalog.tracks.category, dtype=pl.String),
+    )
+    numbers = categories.replace_strict(by_name, default=NONE, return_dtype=pl.Int64).to_numpy()
     if len(unknown := categories.filter(is_used & (numbers == NONE))):
         raise FramedexError(
             f"{len(unknown)} objects have a category that classes does not name, such as {unknown[0]!r}. Add those, "

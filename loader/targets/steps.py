@@ -144,7 +144,8 @@ def _row_constants(step: Normalize, width: int, device: torch.device) -> tuple[t
 class Anchors:
     """Adds `anchor_labels`, `anchor_boxes` and `field_sizes` for each sample's first target, which needs `sizes`.
 
-    `max_size` bounds the long edge in pixels, and defaults to the grid's. The other options are `anchor_targets`'s.
+    They are for its one box, or for all its `Objects`. `max_size` bounds the long edge in pixels, and defaults to the
+    grid's. The other options are `anchor_targets`'s.
     """
 
     anchors: str | AnchorGrid = "fpn"
@@ -153,25 +154,31 @@ class Anchors:
     foreground_iou: float = 0.7
     background_iou: float = 0.3
     foreground_share: float = 0.5
+    crowd_overlap: float | None = None
 
     @cached_property
     def grid(self) -> AnchorGrid:
         grid = AnchorGrid.named(self.anchors)
         grid = grid if self.max_size is None else replace(grid, max_size=self.max_size)
         boxes, sizes = torch.zeros(1, 1, 4, device="cpu"), torch.ones(1, 2, device="cpu")
-        self._targets(grid, boxes, sizes, 0)  # Wrong options fail here, not in a worker.
+        self._targets(grid, boxes, sizes)  # Wrong options fail here, not in a worker.
         return grid
 
     def __call__(self, batch: DeviceBatch) -> Batch:
-        sizes = batch["target_sizes"][:, 0]
-        targets = self._targets(self.grid, batch["target_boxes"][:, :1], sizes, batch["_seed"])
+        sizes, objects, is_crowd = batch["target_sizes"][:, 0], batch["target_boxes"][:, :1], None
+        if objects.ndim == 4:
+            is_used = batch["target_valid"][:, 0]
+            if self.crowd_overlap is not None and "target_is_crowd" in batch:
+                is_used = is_used | (is_crowd := batch["target_is_crowd"][:, 0])
+            objects = objects[:, 0] * is_used[..., None]
+        targets = self._targets(self.grid, objects, sizes, seed=batch["_seed"], is_crowd=is_crowd)
         labels, boxes = targets.dense(batch["target_images"].shape[-2:], batch.empty)
         cells = constant(tuple(level.cells for level in self.grid.levels), sizes.device, sizes.dtype)
         return {"anchor_labels": labels, "anchor_boxes": boxes, "field_sizes": cells.repeat(len(sizes), 1)}
 
-    def _targets(self, grid: AnchorGrid, boxes: torch.Tensor, sizes: torch.Tensor, seed: Any) -> AnchorTargets:
-        names = "per_image", "foreground_iou", "background_iou", "foreground_share"
-        return anchor_targets(boxes, sizes, anchors=grid, seed=seed, **{name: getattr(self, name) for name in names})
+    def _targets(self, grid: AnchorGrid, boxes: torch.Tensor, sizes: torch.Tensor, **given: Any) -> AnchorTargets:
+        names = "per_image", "foreground_iou", "background_iou", "foreground_share", "crowd_overlap"
+        return anchor_targets(boxes, sizes, anchors=grid, **given, **{name: getattr(self, name) for name in names})
 
 
 @dataclass(frozen=True)

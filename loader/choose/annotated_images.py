@@ -1,0 +1,85 @@
+"""The sampler of single annotated images, for recipes that take every object of one."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from indexer.schema import Slot
+from loader.arguments import check_flag, check_whole
+from loader.choose.catalog import Catalog
+from loader.choose.filtering import column_tables, passing
+from loader.choose.frames import EligibleFrames
+from loader.choose.passes import GroupedPasses, InOrder, MixedPasses, Passes, shuffled_passes
+from loader.choose.sampler import Sampler
+from loader.choose.visible import object_counts
+from loader.draws import Draws
+from loader.record import Record
+
+_ASPECT_EDGES = 2 ** (np.arange(-3, 4) / 3)
+
+
+@dataclass(kw_only=True)
+class AnnotatedImages(Sampler):
+    """Goes through the annotated stills and video frames. Each is one sample, with the frame as its target.
+
+    Attributes:
+        shuffle: Make shuffled passes, and not one in order.
+        keep_empty: Also take the images that have no object, or only crowds. `where` then leaves an image out only if
+            its columns of `frames` and `sequences` rule out every box.
+        aspect_block: Each block of this many sample numbers has images of one of eight aspect groups, and so has a
+            batch whose size divides it. In each pass, up to seven blocks join neighbouring groups, and one that the
+            pass does not fill is mixed. 1 turns this off.
+    """
+
+    shuffle: bool = True
+    keep_empty: bool = False
+    aspect_block: int = 16
+
+    def __post_init__(self) -> None:
+        check_flag(shuffle=self.shuffle, keep_empty=self.keep_empty)
+        check_whole(1, aspect_block=self.aspect_block)
+
+    def prepare(self, catalog: Catalog) -> None:
+        self._catalog, eligible = catalog, EligibleFrames(catalog)
+        eligible.require(catalog.frames.table.holds(np.asarray, "annotated"), "nobody annotated it")
+        has_object = object_counts(catalog, catalog.drawable(Slot.PRESENT)) > 0
+        if not self.keep_empty:
+            eligible.require(has_object, "it has no object" + (" that passes `where`" if catalog.is_filtered else ""))
+        elif (where := catalog.selection.choice.where) is not None:
+            could_pass = np.concatenate([_could_pass(catalog, name, where) for name in catalog.datasets])
+            eligible.require(has_object | could_pass, "`where` is false")
+        kept = eligible.flags()
+        catalog.chosen_frames += np.packbits(kept).tobytes()
+        rows = np.flatnonzero(kept)
+        self._passes, self.length = self._shuffled(rows) if self.shuffle else InOrder(rows), len(rows)
+
+    def _shuffled(self, rows: np.ndarray) -> Passes | MixedPasses | GroupedPasses:
+        catalog = self._catalog
+        dataset = catalog.sequences.dataset[catalog.sequences.owning(rows)]
+        passes = shuffled_passes(rows, dataset, catalog.weights)
+        if self.aspect_block == 1:
+            return passes
+        # `check` fills in the sizes that a format does not state, and that must not change the order of a run.
+        has_size = np.array([facts.sized_frames != "none" for facts in catalog.facts])[dataset]
+        heights, widths = catalog.frame_sizes(rows[has_size]).clip(1).T
+        groups = np.zeros(len(catalog.frames.table), np.uint8)
+        groups[rows[has_size]] = np.searchsorted(_ASPECT_EDGES, widths / heights, side="right")
+        return GroupedPasses(passes, groups, self.aspect_block)
+
+    def __call__(self, draws: Draws) -> Record:
+        return Record.of_rows(self._catalog, self._passes.draw(draws)[:, None])
+
+
+def _could_pass(catalog: Catalog, dataset: str, where: pl.Expr) -> np.ndarray:
+    """Return for each frame whether `where` is anything but false for a box of which nothing is known."""
+    table = partial(catalog.index.table, dataset=dataset)
+    tables = column_tables(table, "boxes", "frames", "tracks", "sequences")
+    unknown = {
+        column: pl.lit(None, table(name).collect_schema()[column])
+        for column, name in tables.items()
+        if name in ("boxes", "tracks") and column not in ("dataset", "sequence", "frame")
+    }
+    frames = table("frames").join(table("sequences"), ["dataset", "sequence"], "left", maintain_order="left")
+    return passing(frames.with_columns(**unknown), where.fill_null(True), "frame")
