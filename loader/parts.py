@@ -12,6 +12,7 @@
 from indexer import FramedexError, UnreadableFile
 from indexer.parsing.geometry import decode_grey, decode_half_floats, decode_point_cloud
 from loader import arguments as checks
+from loader.choose.annotated_images import AnnotatedImages
 from loader.choose.candidates import CandidateFrames
 from loader.choose.catalog import Catalog
 from loader.choose.clips import Clips
@@ -38,6 +39,7 @@ from loader.place.placements import AroundBox, Framing, Letterbox, WholeFrames
 from loader.place.windows import Windows
 from loader.recipe import Recipe, with_options
 from loader.record import Record
+from loader.targets.anchor_grid import AnchorGrid
 from loader.targets.labels import GaussianLabels, LabelDensities, Labels
 from loader.targets.proposals import DensityProposals, IouProposals
 from loader.targets.steps import Anchors, CentreMaps, DeviceBatch, Normalization, Normalize
