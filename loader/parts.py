@@ -45,8 +45,10 @@ from loader.targets.proposals import DensityProposals, IouProposals
 from loader.targets.steps import Anchors, CentreMaps, DeviceBatch, Normalization, Normalize
 
 __all__ = [
+    "AnchorGrid",
     "Anchors",
     "AnnotatedClips",
+    "AnnotatedImages",
     "AnyPair",
     "AroundBox",
     "AtMost",
