@@ -3,6 +3,7 @@
 from loader.recipes.cityscapes import cityscapes_motion
 from loader.recipes.clips import clips
 from loader.recipes.co3d import co3d
+from loader.recipes.detection import detection, detection_eval
 from loader.recipes.imagenet import imagenet_eval, imagenet_train, moco_v1, moco_v2
 from loader.recipes.keeptrack import keeptrack
 from loader.recipes.kys import kys
