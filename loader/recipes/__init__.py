@@ -19,6 +19,8 @@ __all__ = [
     "cityscapes_motion",
     "clips",
     "co3d",
+    "detection",
+    "detection_eval",
     "dimp",
     "imagenet_eval",
     "imagenet_train",
