@@ -1,5 +1,6 @@
 """Batches in the keys, axis order, colour order and box format of the original pipelines, and their loaders."""
 
+from loader.compat.detectors import coco_classes, torchvision
 from loader.compat.got10k_toolkit import Got10kDataset
 from loader.compat.implicitron import known_cameras, pytorch3d
 from loader.compat.json_index import JsonIndexDataset
