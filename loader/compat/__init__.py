@@ -18,6 +18,7 @@ __all__ = [
     "Got10kDataset",
     "JsonIndexDataset",
     "Sam2Dataset",
+    "coco_classes",
     "known_cameras",
     "mix",
     "motip",
@@ -31,4 +32,5 @@ __all__ = [
     "sam2",
     "siam_rcnn",
     "tensorpack",
+    "torchvision",
 ]
