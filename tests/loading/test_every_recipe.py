@@ -42,6 +42,7 @@ TRAINING = {
     "clips": (recipes.clips(frames=2, stride=(1, 3), max_objects=2, masks=True, size=32, rotation=10), "davis"),
     "sam2": (recipes.sam2(frames=2, size=32), "davis"),
     "motip": (recipes.motip(frames=2, short_edges=32, p_crop=0), "davis"),
+    "detection": (recipes.detection(short_edge=(40, 80), max_size=96, aspect_block=4, masks=True), "davis"),
     "keeptrack": (recipes.keeptrack(size=32, frame_states=None, subseq_states=None), "lasot"),
     "moco_v1": (recipes.moco_v1(size=16), VIDEOS),
     "moco_v2": (recipes.moco_v2(size=16, blur_sigma=1), VIDEOS),
