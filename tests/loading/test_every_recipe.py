@@ -50,6 +50,7 @@ TRAINING = {
 }
 EVERY = TRAINING | {
     "siam_rcnn_eval": (recipes.siam_rcnn_eval(normalize=True), "davis"),
+    "detection_eval": (recipes.detection_eval(short_edge=40), VIDEOS),
     "imagenet_eval": (recipes.imagenet_eval(size=16, short_edge=20), "lasot"),
     "cityscapes_motion": (recipes.cityscapes_motion(normalize=True), None),
     # A generator cannot be pickled, so the recipe must not keep it.
