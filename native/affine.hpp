@@ -25,7 +25,8 @@ struct Affine {
 
     bool is_turned() const { return b != 0 || d != 0; }
     bool is_identity() const { return !is_turned() && a == 1 && e == 1 && c == 0 && f == 0; }
-    double largest_scale() const { return std::max(std::hypot(a, d), std::hypot(b, e)); }
+    double x_scale() const { return std::hypot(a, d); }
+    double y_scale() const { return std::hypot(b, e); }
 
     Affine inverse() const {
         const double area = a * e - b * d;

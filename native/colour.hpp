@@ -11,9 +11,10 @@
 
 namespace framedex::colour {
 
-enum class Change : std::int8_t { none, brightness, contrast, saturation, hue, grey };
+enum class Change : std::int8_t { none, brightness, contrast, saturation, hue, grey, solarise };
 
 // One image's changes in order. An amount is a factor from 0 to 2, or for a hue, degrees from 0 to 360.
+// To solarise, it is the lowest level that is inverted, over 256.
 struct Changes {
     const Change* kinds;
     const double* amounts;
@@ -121,6 +122,11 @@ inline void turn_grey(Planes image) {
     }
 }
 
+inline void solarise(Planes image, std::int16_t lowest) {
+    std::transform(image.red, image.blue + image.size, image.red,
+                   [=](std::uint8_t level) { return std::uint8_t(either(level < lowest, level, 255 - level)); });
+}
+
 inline void apply_anywhere(std::uint8_t* rgb, Planes image, Changes changes) {
     for (std::ptrdiff_t at = 0; at < image.size; ++at) {
         image.red[at] = rgb[3 * at], image.green[at] = rgb[3 * at + 1], image.blue[at] = rgb[3 * at + 2];
@@ -133,6 +139,7 @@ inline void apply_anywhere(std::uint8_t* rgb, Planes image, Changes changes) {
         if (kind == Change::saturation) saturate(image, amount);
         if (kind == Change::hue) turn_hue(image, float(amount));
         if (kind == Change::grey) turn_grey(image);
+        if (kind == Change::solarise) solarise(image, std::int16_t(amount * 256));
     }
     for (std::ptrdiff_t at = 0; at < image.size; ++at) {
         rgb[3 * at] = image.red[at], rgb[3 * at + 1] = image.green[at], rgb[3 * at + 2] = image.blue[at];

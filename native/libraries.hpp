@@ -42,7 +42,16 @@ class Libraries {
 
     // Bilinear, repeating the source's edge.
     void warp(const Pixels& source, const Affine& to_output, const Pixels& out) const {
-        warp(array(source), to_output, out, linear_, repeat_edge_);
+        warp(array(source), to_output, out);
+    }
+    void warp(const py::array& source, const Affine& to_output, const Pixels& out) const {
+        warp(source, to_output, out, linear_, repeat_edge_);
+    }
+
+    // The box around the pixels that are not zero.
+    Region nonzero(const py::array& mask) const {
+        const auto [x, y, width, height] = bounds_(mask).cast<std::tuple<int, int, int, int>>();
+        return {x, y, x + width, y + height};
     }
 
     // The nearest pixels, and zeros beyond the source's edge.
@@ -108,9 +117,10 @@ class Libraries {
     const py::str rgb_{"RGB"}, grey_{"GRAY"};
     const py::module_ cv2_ = py::module_::import("cv2");
     const py::object warp_ = cv2_.attr("warpAffine"), blur_ = cv2_.attr("blur"), convert_ = cv2_.attr("cvtColor"),
-                     scale_ = cv2_.attr("convertScaleAbs"), grey_to_rgb_ = cv2_.attr("COLOR_GRAY2RGB"),
-                     linear_ = cv2_.attr("INTER_LINEAR"), nearest_ = cv2_.attr("INTER_NEAREST"),
-                     repeat_edge_ = cv2_.attr("BORDER_REPLICATE"), zero_edge_ = cv2_.attr("BORDER_CONSTANT");
+                     scale_ = cv2_.attr("convertScaleAbs"), bounds_ = cv2_.attr("boundingRect"),
+                     grey_to_rgb_ = cv2_.attr("COLOR_GRAY2RGB"), linear_ = cv2_.attr("INTER_LINEAR"),
+                     nearest_ = cv2_.attr("INTER_NEAREST"), repeat_edge_ = cv2_.attr("BORDER_REPLICATE"),
+                     zero_edge_ = cv2_.attr("BORDER_CONSTANT");
 };
 
 }  // namespace framedex

@@ -1,6 +1,8 @@
 // Paints a batch's windows into the arrays that Python passes. Every shape is checked here.
 #pragma once
 
+#include <pybind11/stl.h>
+
 #include <vector>
 
 #include "painting.hpp"
@@ -21,13 +23,19 @@ class Painter {
         };
         const Numbers maps = column("maps", 6), sizes = column("sizes", 2), clips = column("clip", 4),
                       grey = column("grey", 1), blur = column("blur_width", 1), brightness = column("brightness", 1);
-        const bool zeros_outside = windows.attr("border").cast<std::string>() == "zeros";
+        const py::object fill = windows.attr("fill");
+        const bool repeats_edge = fill.is_none() && windows.attr("border").cast<std::string>() == "edge";
+        Window alike;
+        if (!fill.is_none())
+            alike.fill = py::isinstance<py::str>(fill) ? std::nullopt : std::optional(fill.cast<Colour>());
+        alike.antialias = windows.attr("antialias").cast<bool>();
+        smooth_masks_ = windows.attr("smooth_masks").cast<bool>();
 
         for (py::ssize_t at = 0; at < samples() * count_; ++at) {
             const auto& own = frames.all[at / count_];
             const double place = shown.data()[at % count_];
             require(place >= 0 && place < own.size(), "a window must show one of its sample's frames");
-            Window& window = all_[at / count_].emplace_back();
+            Window& window = all_[at / count_].emplace_back(alike);
             window.frame = own[std::size_t(place)].get();
             if (!window.frame) continue;
 
@@ -38,7 +46,7 @@ class Painter {
                     "a window must be finite and have an area, in the frame and in the output");
             window.height = limited(size[0], 1, longest);
             window.width = limited(size[1], 1, longest);
-            const Box border = zeros_outside ? window.frame_box() : Box{-far, -far, far, far};
+            const Box border = repeats_edge ? Box{-far, -far, far, far} : window.frame_box();
             window.clip = overlap(border, {clip[0], clip[1], clip[2], clip[3]});
             window.grey = grey.data()[at] != 0;
             window.blur_width = limited(blur.data()[at], 0, longest);
@@ -51,7 +59,9 @@ class Painter {
     void images(const std::vector<py::array>& out, bool exact) const {
         for (const auto& own : layers_of(out, 3)) {
             paint_frames(own, exact);
-            without_gil([&] { std::for_each(own.begin(), own.end(), finish); });
+            without_gil([&] {
+                for (const Layer& layer : own) layer.fill_padding(0);
+            });
         }
     }
 
@@ -72,11 +82,16 @@ class Painter {
             const py::object mask = layer.window->frame ? read(at / count_, at % count_) : py::none();
             if (mask.is_none()) {
                 layer.window = &nothing;
+            } else if (smooth_masks_) {
+                paint_smooth_mask(mask, layer);
+                continue;
             } else {
                 Libraries::get().warp_mask(mask, layer.window->to_output, layer.shown());
-                layer.window->fill_outside(layer.window->clip, layer.shown(), 0);
             }
-            layer.fill_padding(0);
+            without_gil([&] {
+                layer.window->fill_outside(layer.window->clip, layer.shown(), 0);
+                layer.fill_padding(0);
+            });
         }
     }
 
@@ -114,6 +129,7 @@ class Painter {
 
     BySample<Window> all_;
     py::ssize_t count_;  // of windows in each sample
+    bool smooth_masks_;
 };
 
 }  // namespace framedex

@@ -3,7 +3,9 @@
 
 #include <vector>
 
+#include "colour.hpp"
 #include "resampling.hpp"
+#include "shrinking.hpp"
 #include "window.hpp"
 
 namespace framedex {
@@ -29,20 +31,33 @@ struct Need {
     // Unless `exact`, a frame that all the windows shrink by half or more is decoded at reduced scale.
     static Need of(const std::vector<Layer>& layers, bool exact) {
         Region shown = layers[0].window->region();
-        double scale = 0;
+        double scale = 0, shrinkage = 0;
         for (const Layer& layer : layers) {
             shown = shown.joined(layer.window->region());
-            scale = std::max(scale, layer.window->to_output.largest_scale());
+            scale = std::max({scale, layer.window->to_output.x_scale(), layer.window->to_output.y_scale()});
+            shrinkage = std::max(shrinkage, layer.window->shrinkage());
         }
         const int step = exact ? 1 : layers[0].window->frame->coarsest_step(1 / scale);
-        // Bilinear sampling reaches one pixel further.
-        return {{std::max(shown.left / step - 1, 0), std::max(shown.top / step - 1, 0),
-                 divided_up(shown.right, step) + 1, divided_up(shown.bottom, step) + 1},
+        // Bilinear sampling reaches one pixel further, and antialiasing by what an output pixel covers.
+        const int reach = 1 + limited(shrinkage / step, 0, 1 << 16);
+        return {{std::max(shown.left / step - reach, 0), std::max(shown.top / step - reach, 0),
+                 divided_up(shown.right, step) + reach, divided_up(shown.bottom, step) + reach},
                 step};
     }
 
     Affine to_frame() const { return Affine::shift(region.left, region.top).then(Affine::scaling(step, step)); }
 };
+
+// Shrink `source` to the output's scale with antialiasing, and turn the result.
+inline void shrink_and_warp(const Pixels& source, const Affine& to_output, const Pixels& out) {
+    thread_local Bytes scratch;
+    const int width = limited(std::ceil(source.width * to_output.x_scale()), 1, source.width);
+    const int height = limited(std::ceil(source.height * to_output.y_scale()), 1, source.height);
+    const Affine to_small = Affine::scaling(double(width) / source.width, double(height) / source.height);
+    const Pixels small = Pixels::within(scratch, height, width, source.channels);
+    without_gil([&] { shrink_upright(source, to_small, 1, small); });
+    Libraries::get().warp(small, to_small.inverse().then(to_output), out);
+}
 
 inline void paint_window(const Window& window, const Pixels& source, const Affine& to_frame, const Pixels& out) {
     thread_local Bytes scratch;
@@ -57,16 +72,47 @@ inline void paint_window(const Window& window, const Pixels& source, const Affin
     const Pixels under = source.part({x, y, x + out.width, y + out.height});
     const bool is_copy = to_output.then(Affine::shift(x, y)).is_identity() && window.brightness == 1 &&
                          under.width == out.width && under.height == out.height;
+    const bool is_filtered = window.shrinkage() > 1.01 * to_frame.a;
     if (is_copy) {
         without_gil([&] { under.copy_to(painted); });
     } else if (!to_output.is_turned()) {
-        without_gil([&] { resample_upright(source, to_output, window.brightness, painted); });
+        without_gil(
+            [&] { (is_filtered ? shrink_upright : resample_upright)(source, to_output, window.brightness, painted); });
     } else {
-        libraries.warp(source, to_output, painted);
+        is_filtered ? shrink_and_warp(source, to_output, painted) : libraries.warp(source, to_output, painted);
         if (window.brightness != 1) libraries.brighten(painted, window.brightness);
     }
     if (window.blur_width) libraries.blur_rows(painted, window.blur_width);
     if (window.grey) libraries.grey_to_rgb(painted, out);
+}
+
+inline Colour grey_of(const Colour& rgb) {
+    const auto grey =
+        std::uint8_t(colour::luma[0] * rgb[0] + colour::luma[1] * rgb[1] + colour::luma[2] * rgb[2] + 0.5);
+    return {grey, grey, grey};
+}
+
+// Paint windows that all show one frame, and all in grey or all in colour.
+inline void paint_frame(const std::vector<Layer>& layers, bool exact) {
+    const Window& first = *layers[0].window;
+    const Frame& frame = *first.frame;
+    const Need need = Need::of(layers, exact);
+    Colour fill = first.fill.value_or(Colour{});
+    std::optional<Decoded> source;
+    const auto shows_fill = [](const Layer& layer) { return layer.window->shows_fill(); };
+    if (!first.fill && std::any_of(layers.begin(), layers.end(), shows_fill)) {
+        const int step = frame.coarsest_step(8);  // At an eighth, libjpeg gives each block's mean.
+        const Decoded whole =
+            frame.decode({0, 0, divided_up(frame.width(), step), divided_up(frame.height(), step)}, step, first.grey);
+        fill = without_gil([&] { return whole.pixels.mean({0, 0, frame.width(), frame.height()}, step); });
+        if (step == need.step) source = {whole.pixels.part(need.region), whole.owner};
+    }
+    if (!source) source = frame.decode(need.region, need.step, first.grey);
+    for (const Layer& layer : layers) paint_window(*layer.window, source->pixels, need.to_frame(), layer.shown());
+    without_gil([&] {
+        for (const Layer& layer : layers)
+            layer.window->fill_outside(layer.window->clip, layer.shown(), first.grey ? grey_of(fill) : fill);
+    });
 }
 
 // Paint what the frames show. A frame that several windows show is decoded once.
@@ -78,18 +124,27 @@ inline void paint_frames(std::vector<Layer> layers, bool exact) {
         });
         const std::vector<Layer> alike(others, layers.end());
         layers.erase(others, layers.end());
-        if (!last.frame) continue;
-
-        const Need need = Need::of(alike, exact);
-        const Decoded source = last.frame->decode(need.region, need.step, last.grey);
-        for (const Layer& layer : alike) paint_window(*layer.window, source.pixels, need.to_frame(), layer.shown());
+        if (last.frame) paint_frame(alike, exact);
     }
 }
 
-// Blacken whatever shows no frame. It needs no GIL.
-inline void finish(const Layer& layer) {
-    layer.fill_padding(0);
-    layer.window->fill_outside(layer.window->clip, layer.shown(), 0);
+// Resample a mask of zeros and ones bilinearly, and round it. Only the box around its ones takes any work.
+inline void paint_smooth_mask(py::array mask, const Layer& layer) {
+    const Window& window = *layer.window;
+    Affine to_output = window.to_output;
+    if (mask.strides(0) < mask.strides(1)) {  // OpenCV would copy a mask that is stored by columns.
+        mask = mask.attr("T");
+        to_output = Affine{0, 1, 0, 1, 0, 0}.then(to_output);
+    }
+    const Region ones = Libraries::get().nonzero(mask);
+    const auto [x1, y1, x2, y2] =
+        to_output.moved({ones.left - 1.0, ones.top - 1.0, ones.right + 1.0, ones.bottom + 1.0});
+    const Region reached{limited(x1, 0, window.width), limited(y1, 0, window.height), limited(x2 + 1, 0, window.width),
+                         limited(y2 + 1, 0, window.height)};
+    without_gil([&] { std::memset(layer.whole.data, 0, layer.whole.height * layer.whole.row_bytes); });
+    if (!ones.width() || !reached.width() || !reached.height()) return;
+    Libraries::get().warp(mask, to_output.then(Affine::shift(-reached.left, -reached.top)), layer.whole.part(reached));
+    without_gil([&] { window.fill_outside(overlap(window.clip, window.frame_box()), layer.shown(), 0); });
 }
 
 // Set a layer of one channel to 1 wherever it shows no frame, and to 0 elsewhere. It needs no GIL.

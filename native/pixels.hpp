@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -10,6 +11,7 @@
 namespace framedex {
 
 using Bytes = std::vector<std::uint8_t>;
+using Colour = std::array<std::uint8_t, 3>;  // One channel has the same level three times.
 
 constexpr int divided_up(int number, int divisor) { return (number + divisor - 1) / divisor; }
 
@@ -53,6 +55,33 @@ struct Pixels {
 
     void fill(int y, int first, int stop, std::uint8_t value) const {
         std::memset(at(y, first), value, at(y, stop) - at(y, first));
+    }
+
+    void fill(int y, int first, int stop, const Colour& colour) const {
+        if (colour[0] == colour[1] && colour[1] == colour[2]) return fill(y, first, stop, colour[0]);
+        std::uint8_t* const start = at(y, first);
+        const std::ptrdiff_t size = at(y, stop) - start;
+        if (size) std::memcpy(start, colour.data(), 3);
+        for (std::ptrdiff_t done = 3; done < size; done *= 2)
+            std::memcpy(start + done, start, std::min(done, size - done));
+    }
+
+    // The mean of a `frame`, of which each of these pixels covers `step` by `step`, or less at the far edges.
+    Colour mean(const Region& frame, int step) const {
+        std::vector<std::uint32_t> columns(std::size_t(width) * channels);
+        for (int y = 0; y < height; ++y) {
+            const std::uint16_t covered = std::min(step, frame.bottom - y * step);
+            std::transform(columns.begin(), columns.end(), at(y, 0), columns.begin(),
+                           [=](std::uint32_t sum, std::uint8_t level) { return sum + std::uint16_t(level * covered); });
+        }
+        Colour colour;
+        for (int channel = 0; channel < 3; ++channel) {
+            double sum = 0;
+            for (int x = 0; x < width; ++x)
+                sum += double(columns[x * channels + channel % channels]) * std::min(step, frame.right - x * step);
+            colour[channel] = std::uint8_t(sum / frame.right / frame.bottom + 0.5);
+        }
+        return colour;
     }
 
     void copy_to(const Pixels& out) const {

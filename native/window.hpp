@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 #include <utility>
 
 #include "affine.hpp"
@@ -18,6 +19,8 @@ struct Window {
     bool grey = false;
     int blur_width = 0;
     double brightness = 1;
+    std::optional<Colour> fill = Colour{};  // or else the frame's mean
+    bool antialias = false;
 
     Box frame_box() const { return {0, 0, double(frame->width()), double(frame->height())}; }
 
@@ -29,8 +32,17 @@ struct Window {
                 limited(std::ceil(y2), top + 1, frame->height())};
     }
 
+    bool shows_fill() const {
+        const Box centres = to_output.inverse().moved({0.25, 0.25, width - 0.25, height - 0.25});
+        return overlap(centres, clip) != centres;
+    }
+
+    // How many of the frame's pixels an output pixel is averaged over, along the axis that shrinks most.
+    double shrinkage() const { return antialias ? 1 / std::min(to_output.x_scale(), to_output.y_scale()) : 0; }
+
     // Set the pixels of `out` whose centres lie outside `kept`, which is a box in the frame's pixels.
-    void fill_outside(const Box& kept, const Pixels& out, std::uint8_t value) const {
+    template <typename Value>
+    void fill_outside(const Box& kept, const Pixels& out, const Value& value) const {
         const auto [x1, y1, x2, y2] = to_output.moved(kept);
         const bool is_empty = kept[2] <= kept[0] || kept[3] <= kept[1];
         const int top = first_centre_from(y1, height), bottom = is_empty ? 0 : first_centre_from(y2, height);

@@ -5,7 +5,8 @@ Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1)
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from numbers import Integral
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,10 @@ class Windows:
         grey: Whether to decode only the brightness, (n, V).
         brightness: A factor (n, V) from 0 to 2. The result is clamped.
         blur_width: The width (n, V) of a horizontal box blur, in output pixels.
+        fill: The colour beyond the frame and `clip`, whatever the `border`: red, green and blue, or each frame's
+            "mean". A JPEG's mean comes from its blocks' means, and is within about a grey level of the true one.
+        antialias: Shrink with PIL's bilinear filter, which averages all the pixels under a result and not just four.
+        smooth_masks: Resample masks bilinearly and round them, instead of taking the nearest pixel.
     """
 
     maps: np.ndarray
@@ -40,10 +45,15 @@ class Windows:
     grey: ArrayLike = False
     brightness: ArrayLike = 1.0
     blur_width: ArrayLike = 0
+    fill: tuple[int, int, int] | Literal["mean"] | None = None
+    antialias: bool = False
+    smooth_masks: bool = False
 
     def __post_init__(self) -> None:
         if self.border not in ("edge", "zeros"):
             raise ValueError(f'border must be "edge" or "zeros", got {self.border!r}')
+        if not (self.fill is None or _is_fill(self.fill)):
+            raise ValueError(f'fill must be "mean", or red, green and blue from 0 to 255, got {self.fill!r}')
         if np.ndim(self.maps) != 4 or np.asarray(self.sizes).dtype.kind not in "iu":
             raise ValueError("windows need one map for each window of each sample, and sizes in whole pixels")
         samples, count = self.maps.shape[:2]
@@ -132,6 +142,12 @@ def intersection(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return the part (..., 4) that two boxes share. If they share none, it ends before it starts."""
     low, high = np.maximum(boxes[..., :2], others[..., :2]), np.minimum(boxes[..., 2:], others[..., 2:])
     return np.concatenate([low, high], axis=-1)
+
+
+def _is_fill(fill: Any) -> bool:
+    if isinstance(fill, str):
+        return fill == "mean"
+    return np.shape(fill) == (3,) and all(isinstance(level, Integral) and 0 <= level <= 255 for level in fill)
 
 
 def _broadcast(values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
