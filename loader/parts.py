@@ -18,6 +18,7 @@ from loader.choose.catalog import Catalog
 from loader.choose.clips import Clips
 from loader.choose.frames import EligibleFrames
 from loader.choose.images import EveryImage
+from loader.choose.in_order import InOrder
 from loader.choose.negatives import AtMost, NegativeRule
 from loader.choose.object_clips import AnnotatedClips
 from loader.choose.pairs import AnyPair, EvaluationPairs
