@@ -12,6 +12,7 @@
 from indexer import FramedexError, UnreadableFile
 from indexer.parsing.geometry import decode_grey, decode_half_floats, decode_point_cloud
 from loader import arguments as checks
+from loader.choose.absences import WithAbsences
 from loader.choose.annotated_images import AnnotatedImages
 from loader.choose.candidates import CandidateFrames
 from loader.choose.catalog import Catalog
