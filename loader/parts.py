@@ -74,6 +74,7 @@ __all__ = [
     "Grey",
     "HardExamples",
     "Images",
+    "InOrder",
     "IouProposals",
     "Jitter",
     "LabelDensities",
