@@ -102,6 +102,7 @@ __all__ = [
     "Warp",
     "WholeFrames",
     "Windows",
+    "WithAbsences",
     "checks",
     "cropped",
     "dataset_and_category",
