@@ -192,6 +192,13 @@ class Catalog:
             members &= condition()
         return SlotSet(members)
 
+    def hidden(self) -> SlotSet:
+        """Return the slots that are annotated as not visible, are on disk and pass `where`."""
+        members = self._flagged(Slot.ANNOTATED | Slot.ON_DISK, without=Slot.VISIBLE | Slot.CROWD)
+        if self._passes_where is not None:
+            members &= np.unpackbits(self._passes_where, count=len(members)).view(bool)
+        return SlotSet(members)
+
     def _conditions(self, flag: Slot) -> dict[str, Callable[[], np.ndarray]]:
         sequences, packed = self.sequences, self._passes_where
         conditions = {
