@@ -14,7 +14,8 @@ WEED = os.environ.get("FRAMEDEX_WEED") or shutil.which("weed")
 NO_WEED = "no S3 server: put SeaweedFS's `weed` on the PATH, or set FRAMEDEX_WEED"
 BUCKET, KEY, SECRET = "s3://data", "loopback-key", "loopback-secret"
 
-_PORTS = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+_PARTS = ("s3", "master", "volume", "filer")
+_PORTS = [f"-{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]
 _LONGEST_START_S = 90
 
 
@@ -38,6 +39,8 @@ def s3_server(folder: Path) -> Iterator[dict[str, str]]:
             yield keys | {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"}
         finally:
             server.kill()
+            for part in _PARTS:  # No flag moves these into the folder.
+                Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'-{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 def _free_ports(count: int) -> list[int]:
@@ -46,7 +49,7 @@ def _free_ports(count: int) -> list[int]:
 
 
 def _make_bucket(server: subprocess.Popen[bytes], endpoint: str, log: Path) -> None:
-    """Wait until the server takes an object, which makes its bucket."""
+    """Wait until the server takes an object, which makes its bucket. It holds the next one back for 13 s."""
     from obstore.exceptions import BaseError
     from obstore.store import S3Store
 

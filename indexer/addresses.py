@@ -59,7 +59,7 @@ def place_named(path: str | Path) -> Path:
     if re.match(URL_WITH_SECRET, url[0], re.DOTALL):
         raise FramedexError(f"This {scheme} address has a user, a password, a port or a query; {SECRET_REMEDY}.")
     if scheme not in SCHEMES or not rest:
-        raise FramedexError(f"{scheme}{rest}: give a folder, or a bucket's URL with one of {', '.join(SCHEMES)}.")
+        raise FramedexError(f"{scheme}{rest}: this must be a local folder, or start with one of {', '.join(SCHEMES)}.")
     return Address(scheme + rest)
 
 

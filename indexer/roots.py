@@ -2,12 +2,14 @@
 
 import shlex
 from collections.abc import Iterable
+from pathlib import Path
 
 import polars as pl
 
 from indexer.addresses import ABSOLUTE, is_address
 from indexer.errors import FramedexError
 from indexer.media import bucket, zips
+from indexer.media.disk import archive_of
 from indexer.tables import Tables
 
 
@@ -25,11 +27,16 @@ def require_roots(index: Tables, datasets: Iterable[str]) -> None:
 def is_lost(index: Tables, dataset: str) -> bool:
     """Return whether the dataset's root is missing or empty, and its frames' paths depend on it."""
     frames, root = index.table("frames", dataset), index.roots[dataset]
-    if zips.zip_around(f"{root}/") and zips.exists(root):
-        return False
     try:
-        if not bucket.is_empty(str(root)) if is_address(root) else root.is_dir() and any(root.iterdir()):
+        if _has_files(root):
             return False
     except OSError as error:
         raise FramedexError(f"{root}: the root of {dataset} cannot be listed ({error.strerror}). Mend that.") from None
     return not frames.select(pl.col("path").str.contains(ABSOLUTE).all()).collect().item()
+
+
+def _has_files(root: Path) -> bool:
+    if is_address(root):
+        is_in_zip = ".zip/" in f"{root}/".lower() and zips.exists(archive_of(f"{root}/"))
+        return is_in_zip or not bucket.is_empty(str(root))
+    return zips.exists(root) if zips.zip_around(f"{root}/") else root.is_dir() and any(root.iterdir())

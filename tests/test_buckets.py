@@ -181,6 +181,14 @@ def test_a_root_may_be_in_a_bucket(data, address, framedex):  # noqa: F811
         batches(indexer.open(data / "loose", roots={"lasot": f"{address}/typo"}))
 
 
+def test_frames_are_read_from_a_zip_in_a_bucket(data, address):
+    shutil.make_archive("zipped/lasot", "zip", data / "lasot")
+    local = indexer.build("index", "zipped/lasot.zip", workers=1)
+    moved = indexer.open("index", roots={"lasot": put_folder(Path("zipped"), address) + "/lasot.zip"})
+    assert_same(batches(moved), batches(local))
+    assert indexer.check(moved, workers=1).equals(indexer.check(local, workers=1))
+
+
 def test_a_table_may_name_addresses(address):
     names = [f"frames/{frame} #%20.jpg" for frame in range(7)]
     for frame, name in enumerate(names[:6]):
@@ -216,7 +224,13 @@ def test_video_files_are_read_in_a_bucket(address):
 
 def test_commands_read_an_index_in_a_bucket_and_refuse_to_change_it(data, address, framedex):  # noqa: F811
     assert framedex("copy", data / "packed", address).out == f"Wrote {address}\n"
-    for command, *rest in (["info"], ["query", "SELECT count(*) FROM boxes"], ["check"], ["show", "--out", "a.jpg"]):
+    for command, *rest in (
+        ["info"],
+        ["query", "SELECT count(*) FROM boxes"],
+        ["check"],
+        ["show", "--out", "a.jpg"],
+        ["info", "--html", "a.html"],
+    ):
         there, here = framedex(command, address, *rest), framedex(command, data / "packed", *rest)
         assert (there.code, there.out) == (0, here.out)
     for command, *rest in (["build", data / "lasot"], ["build", "--prune"], ["pack"], ["mine"], ["check", "--update"]):
