@@ -70,8 +70,11 @@ def _tracking_tile(
     is_negative = role == "target" and "is_positive" in values and not values["is_positive"][slot]
     drawing = Drawing(pixels, height)
     drawing.hatch(_padding(own, pixels.shape[:2]))
-    if "masks" in own:
-        drawing.mask(_flattened(own["masks"]), MASK)
+    if "masks" in own and own["masks"].ndim == 3:
+        for column, mask in enumerate(own["masks"]):
+            drawing.mask(mask, object_ink(column))
+    elif "masks" in own:
+        drawing.mask(own["masks"], MASK)
     if "maps" in own:
         drawing.glow(_flattened(own["maps"]), MAP)
     for anchor in anchors if (role, slot) == ("target", 0) else ():
