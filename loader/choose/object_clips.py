@@ -81,6 +81,7 @@ class AnnotatedClips(Sampler):
             of_rows[annotated] = passes
             eligible.require(of_rows, fault)
         eligible.flags()
+        catalog.chosen_frames += np.packbits(annotated).tobytes()  # A saved state must notice newly labelled frames.
 
         self._starts, self._backward_starts = SlotSet(starts), SlotSet(backwards)
         counts = self._starts.count(*self._ranks)
