@@ -9,7 +9,8 @@ from loader.recipes.keeptrack import keeptrack
 from loader.recipes.kys import kys
 from loader.recipes.lwl import lwl
 from loader.recipes.motip import motip
-from loader.recipes.pytracking import atom, dimp, ostrack, prdimp, super_dimp
+from loader.recipes.ostrack import ostrack
+from loader.recipes.pytracking import atom, dimp, prdimp, super_dimp
 from loader.recipes.sam2 import sam2
 from loader.recipes.siam import siam_rcnn, siam_rcnn_eval
 from loader.recipes.tamos import tamos
