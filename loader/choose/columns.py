@@ -5,9 +5,9 @@ import polars as pl
 import pyarrow as pa
 
 from indexer import FramedexError
+from indexer.filtering import column_tables
 from indexer.schema import ARRAYS, Slot
 from loader.batches import Batch
-from loader.choose.filtering import column_tables
 from loader.choose.slot_set import SlotSet
 from loader.record import NONE, Record
 

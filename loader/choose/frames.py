@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from indexer import FramedexError
+from indexer.filtering import passing
 from indexer.splits import lists_dividing_frames
 from loader.choose.catalog import NOT_CHOSEN, Catalog, count_removed, explain_empty
-from loader.choose.filtering import passing
 
 
 class EligibleFrames:

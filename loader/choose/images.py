@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from indexer import FramedexError, Index
+from indexer.filtering import passing
 from indexer.schema import Slot
 from loader.arguments import Names, as_names
 from loader.choose.catalog import Catalog
-from loader.choose.filtering import passing
 from loader.choose.frames import EligibleFrames
 from loader.choose.passes import InOrder, shuffled_passes
 from loader.choose.sampler import Sampler

@@ -51,7 +51,7 @@ def test_exclude_takes_a_file_and_must_name_something(index, tmp_path):
 )
 def test_where_means_the_same_however_the_boxes_are_cut(index, where, monkeypatch):
     whole = plan(index, 500, where=where, datasets="lasot")
-    monkeypatch.setattr("loader.choose.filtering.ROWS_PER_GROUP", 7)
+    monkeypatch.setattr("indexer.filtering.ROWS_PER_GROUP", 7)
     assert plan(index, 500, where=where, datasets="lasot").equals(whole)
     assert not plan(index, 500, datasets="lasot").equals(whole)
 
