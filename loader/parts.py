@@ -22,7 +22,7 @@ from loader.choose.images import EveryImage
 from loader.choose.in_order import InOrder
 from loader.choose.negatives import AtMost, NegativeRule
 from loader.choose.object_clips import AnnotatedClips
-from loader.choose.pairs import AnyPair, EvaluationPairs
+from loader.choose.pairs import AnyPair, EvaluationPairs, NearPair
 from loader.choose.passes import Passes
 from loader.choose.sampler import Sampler
 from loader.choose.several import SeveralObjects
