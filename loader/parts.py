@@ -30,7 +30,7 @@ from loader.choose.snippets import Snippets
 from loader.choose.tracks import NearFrames, OwnFrames
 from loader.cropping import Crops, cropped
 from loader.draws import Draws
-from loader.paint.colour import Blur, Grey, Jitter, Recolour
+from loader.paint.colour import Blur, Grey, Jitter, OneOf, Recolour, Solarise
 from loader.paint.hard_examples import HardExamples
 from loader.paint.maps import Map
 from loader.paint.objects import Objects, mark_empty_slots
