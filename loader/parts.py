@@ -5,7 +5,7 @@
 | choose | a `Sampler`, or a function for `OwnFrames` | `AnyPair`, `NearFrames`, `Clips`, `SeveralObjects`, ... |
 | place | a function from a `Record` to `Windows` | `WholeFrames`, `Letterbox`, `AroundBox`, `Flip`, `Warp`, `Tone` |
 | paint | a function from a `Record` to a dict of arrays | `Images`, `Boxes`, `Recolour`, `HardExamples` |
-| colour | a function that changes one image, for `Recolour` | `Jitter`, `Grey`, `Blur` |
+| colour | a function that changes one image, for `Recolour` | `Jitter`, `Grey`, `Blur`, `Solarise`, `OneOf` |
 | device | a function from a batch to a dict of tensors | `Normalize`, `Anchors`, `GaussianLabels`, ... |
 """
 
