@@ -83,6 +83,7 @@ __all__ = [
     "Map",
     "MoveStills",
     "NearFrames",
+    "NearPair",
     "NegativeRule",
     "Normalization",
     "Normalize",
