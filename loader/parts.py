@@ -88,6 +88,7 @@ __all__ = [
     "Normalization",
     "Normalize",
     "Objects",
+    "OneOf",
     "OwnFrames",
     "Passes",
     "RandomAffine",
