@@ -99,6 +99,7 @@ __all__ = [
     "SeveralObjects",
     "SnippetLabels",
     "Snippets",
+    "Solarise",
     "Tone",
     "UnreadableFile",
     "Warp",
