@@ -7,6 +7,7 @@ from loader.recipes.detection import detection, detection_eval
 from loader.recipes.imagenet import imagenet_eval, imagenet_train, moco_v1, moco_v2
 from loader.recipes.keeptrack import keeptrack
 from loader.recipes.kys import kys
+from loader.recipes.lorat import lorat
 from loader.recipes.lwl import lwl
 from loader.recipes.motip import motip
 from loader.recipes.ostrack import ostrack
