@@ -28,6 +28,7 @@ __all__ = [
     "imagenet_train",
     "keeptrack",
     "kys",
+    "lorat",
     "lwl",
     "moco_v1",
     "moco_v2",
