@@ -18,7 +18,7 @@ from loader.recipe import Recipe
 from loader.running.stages import Stages
 
 _BY_FORMAT = {"co3d": "co3d", "cityscapes": "cityscapes_motion"}
-_PREFERENCE = ("siam_rcnn", *_BY_FORMAT.values(), "imagenet_train", "moco_v2")
+_PREFERENCE = ("siam_rcnn", *_BY_FORMAT.values(), "detection", "imagenet_train", "moco_v2")
 
 
 def choose_recipe(
@@ -80,15 +80,18 @@ def _suiting(index: Index, dataset: str) -> str:
     sequences = index.table("sequences", dataset)
     if name := _BY_FORMAT.get(index.manifest[dataset].format):
         return name
-    has_tracks, has_classes = (
-        sequences.select(
-            tracks=(pl.col("is_video") & (pl.col("num_tracks") > 0)).any(),
-            classes=pl.col("category").is_not_null().any(),
-        )
-        .collect()
-        .row(0)
-    )
-    return "siam_rcnn" if has_tracks else "imagenet_train" if has_classes else "moco_v2"
+    counts = sequences.select(boxed=(pl.col("num_tracks") > 0).sum(), classed=pl.col("category").count())
+    with_boxes, with_classes = counts.collect().row(0)
+    if _has_tracks(index, dataset):
+        return "siam_rcnn"
+    return "detection" if with_boxes > with_classes else "imagenet_train" if with_classes else "moco_v2"
+
+
+def _has_tracks(index: Index, dataset: str) -> bool:
+    """Shapes that were drawn on a video frame by frame are many tracks of one box each, and make no pairs."""
+    in_videos = index.table("sequences", dataset).filter("is_video").select("sequence")
+    tracks = index.table("tracks", dataset).join(in_videos, "sequence", "semi")
+    return bool(tracks.select((pl.col("num_visible") > 1).any()).collect().item())
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from indexer.filtering import column_tables, passing
 from indexer.schema import Slot
 from loader.arguments import check_flag, check_whole
 from loader.choose.catalog import Catalog
-from loader.choose.filtering import column_tables, passing
 from loader.choose.frames import EligibleFrames
 from loader.choose.passes import GroupedPasses, InOrder, MixedPasses, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
