@@ -4,6 +4,7 @@ from loader.compat.detectors import coco_classes, torchvision
 from loader.compat.got10k_toolkit import Got10kDataset
 from loader.compat.implicitron import known_cameras, pytorch3d
 from loader.compat.json_index import JsonIndexDataset
+from loader.compat.lorat_training import LoratLoader, lorat
 from loader.compat.mixes import mix
 from loader.compat.moco import tensorpack
 from loader.compat.motip_training import motip, motip_loader
