@@ -18,6 +18,7 @@ from loader.compat.trackers import ostrack, pytracking
 __all__ = [
     "Got10kDataset",
     "JsonIndexDataset",
+    "LoratLoader",
     "Sam2Dataset",
     "coco_classes",
     "known_cameras",
