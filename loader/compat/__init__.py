@@ -22,6 +22,7 @@ __all__ = [
     "Sam2Dataset",
     "coco_classes",
     "known_cameras",
+    "lorat",
     "mix",
     "motip",
     "motip_loader",
