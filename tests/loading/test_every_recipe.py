@@ -36,6 +36,7 @@ TRAINING = {
     "prdimp": (recipes.prdimp(**CROPS), VIDEOS),
     "super_dimp": (recipes.super_dimp(**CROPS), VIDEOS),
     "ostrack": (recipes.ostrack(transform=mirrored, **CROPS), VIDEOS),
+    "lorat": (recipes.lorat(reference_size=28, target_size=56, min_side=4), VIDEOS),
     "lwl": (recipes.lwl(**CROPS), "davis"),
     "kys": (recipes.kys(targets=4, **CROPS), VIDEOS),
     "tamos": (recipes.tamos(feature_size=6, **CROPS), VIDEOS),
