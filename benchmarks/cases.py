@@ -32,6 +32,7 @@ def other_cases(workspace: Workspace) -> Iterator[Case]:
     """All on loose files."""
     videos, masked, frames = workspace.index(workspace.videos()), masked_videos(workspace), workspace.frames
     yield Case("atom", videos, recipes.atom(), frames)
+    yield Case("lorat", videos, recipes.lorat(), frames)
     yield Case("kys", videos, recipes.kys(), frames, samples=32)
     yield Case("lwl", masked, recipes.lwl(), frames, samples=64)
     yield Case("tamos", masked, recipes.tamos(), frames)
