@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from loader.arguments import check_flag
+from loader.augmenting import is_move, left_behind, with_colours, with_move
 from loader.batches import STANDARD_KINDS, Batch, Kind
 from loader.choose.sampler import Sampler
 from loader.paint.painting import Boxes, Images
@@ -98,6 +99,29 @@ class Recipe:
             return replace(self, device=[*self.device, *steps])
         names = (each.name for step in steps for each in fields(step))
         return replace(self, unused={**self.unused, **dict.fromkeys(names, unless)})
+
+    def augmented(self, *steps: Any) -> "Recipe":
+        """Return the recipe with further augmentations, which come after its own.
+
+        `RandomAffine` and `Flip` move the images, and boxes, masks and labels follow. So do paint steps of your own
+        that go by `record.windows`. A recipe with outputs that cannot follow, such as depth, refuses them.
+        `Jitter`, `Blur`, `Grey`, `Solarise` and `OneOf` then change colours, with a draw for each image. For one draw
+        per sample, one role or a function of your own, wrap them in `Recolour`.
+        """
+        recipe = self
+        for step in steps:
+            if is_move(step):
+                if outputs := left_behind(self.choose, tuple(self.paint), self.kinds, self.training):
+                    raise ValueError(
+                        f"{type(step).__name__} would move the images of {self.name}, but not its {outputs}. "
+                        "Leave it out, or if those go by record.windows, add it to the recipe's place."
+                    )
+                recipe = replace(recipe, place=with_move(tuple(recipe.place), step))
+            elif paint := with_colours(tuple(recipe.paint), step):
+                recipe = replace(recipe, paint=paint)
+            else:
+                raise ValueError(f"{self.name} paints without Images(), so change its colours in a transform")
+        return recipe
 
     def own_parts(self) -> dict[str, tuple[Any, ...] | None]:
         """Return each stage's parts, or None for a stage that is as `options` made it."""

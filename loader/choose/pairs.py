@@ -1,4 +1,4 @@
-"""The samplers of two frames of one track, at any distance."""
+"""The samplers of two frames of one track."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from indexer.schema import Slot
 from loader.arguments import as_names, check_whole
 from loader.choose.catalog import Catalog
 from loader.choose.passes import MixedPasses, Passes, shuffled_passes
-from loader.choose.sampler import Sampler
+from loader.choose.sampler import Mixture, Sampler
+from loader.choose.visible import Span, VisibleFrames
 from loader.draws import Draws
 from loader.record import Record
 
@@ -63,6 +64,44 @@ def _sequence_passes(catalog: Catalog, sequences: np.ndarray) -> Passes | MixedP
     for factor in np.unique(factors):
         repeats[(factors == 1) | (factors > factor)] *= factor
     return Passes(np.repeat(sequences, repeats[dataset] // repeats.min()))
+
+
+@dataclass
+class NearPair(Sampler):
+    """Draws a present box of a uniform track, and another within `max_gap` frames either way, or else the same again.
+
+    Each dataset fills its share of the epoch with shuffled passes over its sequences, so stills are drawn by image.
+    Without weights from the user, the shares are equal.
+    """
+
+    max_gap: int = 100
+
+    def __post_init__(self) -> None:
+        check_whole(1, max_gap=self.max_gap)
+
+    def prepare(self, catalog: Catalog) -> None:
+        self._catalog, slots = catalog, catalog.drawable(Slot.PRESENT)
+        self._present, self._tracks = (
+            VisibleFrames.of_tracks(catalog, slots),
+            catalog.eligible_tracks(Slot.PRESENT, slots, {}),
+        )
+        self._owners = catalog.tracks.sequence[self._tracks]
+        sequences, weights = np.unique(self._owners), catalog.weights
+        weights = np.ones(len(catalog.datasets)) if weights is None else weights
+        self._passes = shuffled_passes(sequences, catalog.sequences.dataset[sequences], weights)
+        self._at_random = Mixture(catalog, sequences, sequences, None)
+
+    def __call__(self, draws: Draws, *, in_turn: bool = True) -> Record:
+        """Without `in_turn`, the datasets and sequences are drawn at random, as a second try needs."""
+        present, sequence = self._present, (self._passes if in_turn else self._at_random).draw(draws)
+        own = Span(*np.searchsorted(self._owners, [sequence, sequence + 1]))
+        track = self._tracks[own.draw(draws, "track", 1)[:, 0]]
+        reference = present.every(track).draw(draws, "reference", 1)[:, 0]
+        frame = present.frame(track, reference)
+        low, high = present.between(track, frame - self.max_gap, frame + self.max_gap + 1)
+        target = low + draws.below("target", high - low - 1)
+        target += (target >= reference) & (high - low > 1)
+        return Record.of_tracks(self._catalog, track, frame[:, None], present.frame(track, target)[:, None])
 
 
 @dataclass

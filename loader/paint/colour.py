@@ -17,7 +17,7 @@ from loader.record import Record
 ColourStep = Callable[[np.ndarray, list[float]], None]
 
 _DRAWS_PER_STEP = 8
-_NO_CHANGE, _BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _GREY = range(6)  # as in native/colour.hpp
+_NO_CHANGE, _BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _GREY, _SOLARISE = range(7)  # as in native/colour.hpp
 _ORDERS = np.array(list(permutations((_BRIGHTNESS, _CONTRAST, _SATURATION, _HUE))), np.int8)
 _SIGMAS_KEPT = 3.5  # Taps further out add up to less than a fifth of a grey level.
 
@@ -43,27 +43,36 @@ class Recolour:
             if role not in self.roles or (key := f"{role}_images") not in record.batch:
                 continue
             images, sizes = record.batch[key].swapaxes(2, 3).swapaxes(3, 4), record.windows.sizes[:, own]
-            purpose = {"window": f"{self.name} of {key}", "role": f"{self.name} per {role}", "sample": self.name}
-            count = images.shape[1] if self.per == "window" else 1
-            draws = record.draws.uniform(purpose[self.per], count, len(self.steps), _DRAWS_PER_STEP)
-            draws = np.broadcast_to(draws, (*images.shape[:2], *draws.shape[2:]))
+            draws = self.draws(record, role, images.shape[1])
             if (sizes == images.shape[2:4]).all():
-                self._change(images, draws)
+                self.change(images, draws)
                 continue
             for at in zip(*np.nonzero(sizes.all(axis=-1)), strict=True):
-                self._change(images[at][None, : sizes[at][0], : sizes[at][1]], draws[at][None])
+                self.change(images[at][None, : sizes[at][0], : sizes[at][1]], draws[at][None])
         return {}
 
-    def _change(self, images: np.ndarray, draws: np.ndarray) -> None:
+    def draws(self, record: Record, role: str, count: int) -> np.ndarray:
+        """Return the draws (n, count, steps, 8) for that many images of a role."""
+        purpose = {"window": f"{self.name} of {role}_images", "role": f"{self.name} per {role}", "sample": self.name}
+        each = len(self.steps), _DRAWS_PER_STEP
+        draws = record.draws.uniform(purpose[self.per], count if self.per == "window" else 1, *each)
+        return np.broadcast_to(draws, (len(record), count, *each))
+
+    def change(self, images: np.ndarray, draws: np.ndarray) -> None:
         """Change `images` (..., H, W, 3) in place, given their `draws` (..., steps, 8)."""
         for number, step in enumerate(self.steps):
-            # A subclass with its own `__call__` counts on getting each image.
-            if isinstance(step, _BatchedStep) and type(step).__call__ is _BatchedStep.__call__:
-                step.change(images, draws[..., number, :])
-                continue
-            for at in np.ndindex(images.shape[:-3]):
-                if isinstance(changed := step(images[at], draws[at][number].tolist()), np.ndarray):
-                    np.copyto(images[at], changed)
+            _run(step, images, draws[..., number, :])
+
+
+def _run(step: ColourStep, images: np.ndarray, draws: np.ndarray) -> None:
+    """Change `images` (..., H, W, 3) in place, given their `draws` (..., 8)."""
+    # A subclass with its own `__call__` counts on getting each image.
+    if isinstance(step, _BatchedStep) and type(step).__call__ is _BatchedStep.__call__:
+        step.change(images, draws)
+        return
+    for at in np.ndindex(images.shape[:-3]):
+        if isinstance(changed := step(images[at], draws[at].tolist()), np.ndarray):
+            np.copyto(images[at], changed)
 
 
 class _BatchedStep(ABC):
@@ -91,11 +100,11 @@ class Jitter(_BatchedStep):
     The first three are scaled by a uniform draw within 1 ± their setting. The hue turns by up to `hue` degrees.
     """
 
-    p_jitter: float
-    brightness: float
-    contrast: float
-    saturation: float
-    hue: float
+    p_jitter: float = 0.8
+    brightness: float = 0.4
+    contrast: float = 0.4
+    saturation: float = 0.4
+    hue: float = 0
 
     def __post_init__(self) -> None:
         check_share(
@@ -118,7 +127,7 @@ class Jitter(_BatchedStep):
 class Grey(_BatchedStep):
     """Turns the image grey with probability `p_grey`."""
 
-    p_grey: float
+    p_grey: float = 0.2
 
     def __post_init__(self) -> None:
         check_share(p_grey=self.p_grey)
@@ -129,15 +138,49 @@ class Grey(_BatchedStep):
 
 
 @dataclass(frozen=True)
+class Solarise(_BatchedStep):
+    """Inverts the levels from `threshold` up, with probability `p_solarise`."""
+
+    p_solarise: float = 0.2
+    threshold: int = 128
+
+    def __post_init__(self) -> None:
+        check_share(p_solarise=self.p_solarise)
+        if self.threshold not in range(256):
+            raise ValueError(f"threshold must be a level from 0 to 255, got {self.threshold!r}")
+
+    def _change(self, images: np.ndarray, draws: np.ndarray) -> None:
+        kinds = np.where(draws[:, :1] < self.p_solarise, np.int8(_SOLARISE), _NO_CHANGE)
+        recolour(images, kinds, np.full(kinds.shape, self.threshold / 256))
+
+
+@dataclass(frozen=True)
+class OneOf(_BatchedStep):
+    """Runs one of the colour `steps`, each equally often."""
+
+    steps: Sequence[ColourStep]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.steps, Sequence) or not self.steps or not all(map(callable, self.steps)):
+            raise TypeError(f"OneOf takes a list of colour steps, such as [Grey(1), Blur(1)], got {self.steps!r}")
+
+    def _change(self, images: np.ndarray, draws: np.ndarray) -> None:
+        chosen, rest = np.divmod(draws[:, -1] * len(self.steps), 1)  # What the choice leaves of a draw is uniform too.
+        draws = np.column_stack([draws[:, :-1], rest])
+        for image, own, number in zip(images, draws, chosen.astype(int).tolist(), strict=True):
+            _run(self.steps[number], image, own)
+
+
+@dataclass(frozen=True)
 class Blur(_BatchedStep):
     """Applies a Gaussian with probability `p_blur`, repeating the image's edge.
 
     Its deviation is uniform within `blur_sigma`, and it spans at most `blur_taps` pixels.
     """
 
-    p_blur: float
-    blur_sigma: tuple[float, float]
-    blur_taps: int
+    p_blur: float = 0.5
+    blur_sigma: tuple[float, float] = (0.1, 2.0)
+    blur_taps: int = 23
 
     def __post_init__(self) -> None:
         check_share(p_blur=self.p_blur)

@@ -91,6 +91,7 @@ class PaintItems:
     items: Items
     listing: Listing
     returns_masks: bool = True  # As in PyTorch3D, even those that are read only for the crop.
+    colours: tuple[parts.Recolour, ...] = ()
 
     def prepare(self, catalog: Catalog) -> None:
         self._store, self._annotations = catalog.frames, Annotations(catalog, self.listing, self.items.load_depths)
@@ -102,6 +103,12 @@ class PaintItems:
         step.items = replace(self.items, mask_images=False, mask_depths=False, **dict[str, Any].fromkeys(off, False))
         step.returns_masks = False
         return step
+
+    def recoloured(self, step: parts.Recolour) -> Self:
+        """Return a step that also changes the images' colours, before they are masked and padded."""
+        if not self.items.load_images:
+            raise ValueError("changing colours has no effect without load_images")
+        return replace(self, colours=(*self.colours, replace(step, name=f"colours {len(self.colours)}")))
 
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         """Point clouds are not read ahead, since the latest ones are kept."""
@@ -233,11 +240,14 @@ class PaintItems:
         windows = Windows.showing(regions, np.array(sizes).reshape(*shape, 2))
         cuts = parts.paint(record.frames, windows, record.empty((*shape, *_largest(sizes), 3), np.uint8))
         images = record.empty((len(crops), *output, 3), np.float32)
-        for cut, crop, foreground, out in zip(
-            cuts.reshape(-1, *cuts.shape[2:]), crops, foregrounds, images, strict=True
-        ):
+        colours = [(step, step.draws(record, "target", shape[1])) for step in self.colours if "target" in step.roles]
+        for at, crop, foreground, out in zip(np.ndindex(shape), crops, foregrounds, images, strict=True):
             height, width = crop.scaled
-            levels = cv2.resize(cut[: crop.size[0], : crop.size[1]], (width, height), interpolation=cv2.INTER_LINEAR)
+            levels = cv2.resize(
+                cuts[at][: crop.size[0], : crop.size[1]], (width, height), interpolation=cv2.INTER_LINEAR
+            )
+            for step, draws in colours:
+                step.change(levels, draws[at])
             Map(levels.reshape(height, -1), PROBABILITIES, (height, 3 * width)).paint(out.reshape(len(out), -1))
             if self.items.mask_images:
                 out *= foreground.paint(record.empty(output, np.float32))[..., None]
