@@ -42,8 +42,11 @@ _PORTIONS = {
     "YTVOS_jjtrain": _Portion("youtube-vos", ("jjtrain",), "youtubevos_jjtrain.txt"),
     "YTVOS_jjvalid": _Portion("youtube-vos", ("jjvalid",), "youtubevos_jjvalid.txt"),
     "DAVIS17": _Portion("davis", ("2017/train",)),
+    "TNL2k": _Portion("tnl2k", ("train",)),
+    "IMAGENET1K": _Portion("imagenet", ("train",)),
 }
 _PYTRACKING = {"LASOT": 1, "GOT10K_vottrain": 1, "TRACKINGNET_0_3": 1, "COCO14": 1}
+_OSTRACK = {"LASOT": 1, "GOT10K_vottrain": 1, "TRACKINGNET": 1, "COCO17": 1}
 
 MIXES: dict[str, Mapping[str, float]] = {
     "atom": _PYTRACKING,
@@ -54,7 +57,7 @@ MIXES: dict[str, Mapping[str, float]] = {
     "lwl": {"YTVOS_jjtrain": 6, "DAVIS17": 1},
     "tamos": _PYTRACKING | {"TAO": 1, "YTVOS_jjtrain": 1, "VID_mot_train": 1},
     "keeptrack": {"LASOT_train_train": 1},
-    "ostrack": {"LASOT": 1, "GOT10K_vottrain": 1, "TRACKINGNET": 1, "COCO17": 1},
+    **dict.fromkeys(("ostrack", "stark", "mixformer", "seqtrack", "odtrack"), _OSTRACK),
 }
 
 

@@ -56,11 +56,16 @@ def pytracking(batch: Batch) -> TrainerBatch:
 
 
 def ostrack(batch: Batch) -> TrainerBatch:
-    """Return `template_` and `search_` keys as (frames, B, ...), with boxes as shares of the crop. Others stay."""
+    """Return `template_` and `search_` keys as (frames, B, ...), with boxes as shares of the crop. Others stay.
+
+    With negatives, `label` (T, B) is 1 for a search region that shows the object, and 0 otherwise.
+    """
     if "target_padding" not in batch:
         raise ValueError("OSTrack takes crops, so make the recipe without crop=None")
     rest = dict(batch)
     result = _shared(rest)
+    if "is_positive" in result:
+        result["label"] = result["is_positive"].float()
     for role, name in (("reference", "template"), ("target", "search")):
         height, width = rest[f"{role}_images"].shape[-2:]
         x, y, w, h = xywh(rest.pop(f"{role}_boxes")).unbind(-1)
@@ -70,6 +75,18 @@ def ostrack(batch: Batch) -> TrainerBatch:
         if f"{role}_masks" in rest:
             result[f"{name}_masks"] = frames_first(rest.pop(f"{role}_masks")).float()
     return TrainerBatch(result | rest)
+
+
+def seqtrack(batch: Batch) -> TrainerBatch:
+    """Return OSTrack's keys, with boxes that run from 0 at the first pixel's centre to 1 at the last one's."""
+    result = ostrack(batch)
+    for name in ("template", "search"):
+        height, width = result[f"{name}_images"].shape[-2:]
+        x, y, w, h = result[f"{name}_anno"].unbind(-1)
+        across, down = width / (width - 1), height / (height - 1)
+        moved = (x - 0.5) * across + 0.5, (y - 0.5) * down + 0.5, w * across, h * down
+        result[f"{name}_anno"] = torch.stack(moved, -1)
+    return result
 
 
 def _shared(rest: Batch) -> Batch:

@@ -1,7 +1,5 @@
 """The trackers that need only shared parts. Each docstring is followed in `help()` by those of the parts."""
 
-from dataclasses import replace
-
 from loader.parts import (
     Crops,
     DensityProposals,
@@ -15,18 +13,6 @@ from loader.parts import (
 )
 
 _ATOM = Crops(reference_shift=0, reference_scale=0)
-_OSTRACK = replace(
-    _ATOM,
-    crop="zeros",
-    reference_size=128,
-    reference_factor=2,
-    target_size=256,
-    target_factor=4,
-    target_shift=3,
-    target_scale=0.25,
-    p_flip=0.5,
-    p_crop_flip=0.5,
-)
 _DIMP = Crops(crop="moved")
 _SUPER_DIMP = Crops(
     crop="inside",
@@ -64,9 +50,3 @@ def prdimp(crops: Crops, frames: NearFrames, *steps: Labels, labels: bool = True
 def super_dimp(crops: Crops, frames: NearFrames, *steps: Labels, labels: bool = True) -> Recipe:
     """SuperDiMP: PrDiMP's frames and `labels`, with larger crops that are flipped and shrink into the frame."""
     return crops.recipe("super_dimp", frames).labelled(*steps, unless=crops.why_unlabelled(labels))
-
-
-@with_options(_OSTRACK, NearFrames(max_gap=200, equal_weights=True))
-def ostrack(crops: Crops, frames: NearFrames) -> Recipe:
-    """OSTrack (Ye et al., 2022): a small template and a later search region. Datasets weigh equally."""
-    return crops.recipe("ostrack", frames)

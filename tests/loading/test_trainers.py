@@ -237,7 +237,7 @@ def test_a_missing_list_comes_with_the_command_that_adds_it(tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("datasets", "message"),
     [
-        ("stark", "there is no mix 'stark'"),
+        ("siamfc", "there is no mix 'siamfc'"),
         (["LaSOT"], "there is no dataset name 'LaSOT'"),
         (["VID"], "has no dataset for VID. Build one as imagenet-vid:PATH"),
         (["TAO"], "has no dataset for TAO"),
