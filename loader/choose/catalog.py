@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from indexer import FramedexError, Index
+from indexer.filtering import passing_boxes
 from indexer.media.frame_store import FrameStore
 from indexer.readers import facts_of
 from indexer.schema import Slot
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
-from loader.choose.filtering import passing_boxes
 from loader.choose.selection import Selection
 from loader.choose.slot_set import SlotSet
 
