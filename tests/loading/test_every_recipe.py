@@ -35,7 +35,7 @@ TRAINING = {
     "dimp": (recipes.dimp(max_gap=2, negatives=0.2, feature_size=6, **CROPS), VIDEOS),
     "prdimp": (recipes.prdimp(**CROPS), VIDEOS),
     "super_dimp": (recipes.super_dimp(**CROPS), VIDEOS),
-    "ostrack": (recipes.ostrack(transform=mirrored, **CROPS), VIDEOS),
+    "ostrack": (recipes.ostrack(transform=mirrored, rule="trident_pro", references=2, p_absent=0.5, **CROPS), VIDEOS),
     "lorat": (recipes.lorat(reference_size=28, target_size=56, min_side=4), VIDEOS),
     "lwl": (recipes.lwl(**CROPS), "davis"),
     "kys": (recipes.kys(targets=4, **CROPS), VIDEOS),
