@@ -208,6 +208,23 @@ def test_another_quality_is_packed_again_and_the_same_is_not(index, root, decode
         indexer.pack(index, quality=0.9)
 
 
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_an_edit_that_keeps_the_size_of_a_video_shows(tmp_path, is_zipped):
+    clip = write_clips(tmp_path / "data", {"cat": 0}) / "cat.mp4"
+    video, room = clip.read_bytes(), 2**20
+
+    def save(middle):
+        clip.write_bytes(
+            video + (2 * room + 9).to_bytes(4) + b"free" + bytes(room + 10**5) + middle + bytes(room - 10**5)
+        )
+        os.utime(clip, (10**9, 10**9 + middle[0]))
+        return shutil.make_archive(tmp_path / "all", "zip", clip.parent) if is_zipped else clip.parent
+
+    index = indexer.pack(indexer.build(tmp_path / "index", save(b"a"), workers=1), workers=1)
+    save(b"b")
+    assert indexer.check(index, workers=1).filter(path="cat.mp4")["kind"].to_list() == ["stale"] * 2  # Tables, pack
+
+
 def test_a_changed_video_is_stale_and_a_copied_one_is_not(index, root):
     index = indexer.mine(indexer.pack(index, workers=1), workers=1)
     os.utime(root / "boat.mp4", (1, 1))

@@ -27,7 +27,7 @@ _SAFE_OPTIONS = {
     "protocol_whitelist": "none",
 }
 _BLOCK_BYTES = 2**18
-_BLOCKS_SUMMED, _SUMMED_BYTES = 8, 2**15
+_SUMMED_BYTES = 2**23
 _TRUSTED_S = 10
 
 
@@ -60,12 +60,10 @@ def _recent_status(address: str, period: int) -> zips.Status:
 
 @lru_cache(maxsize=64)
 def checksum_of(file: VideoFile) -> int:
-    """Return the CRC-32 of blocks from all over the file. It tells a copy from another video without reading it all."""
-    spread = range(0, file.size, max(file.size // _BLOCKS_SUMMED, _SUMMED_BYTES))
-    source, checksum = file.open(), zlib.crc32(str(file.size).encode())
-    for offset in (*spread, max(file.size - _SUMMED_BYTES, 0)):
-        source.seek(offset)
-        checksum = zlib.crc32(source.read(_SUMMED_BYTES), checksum)
+    """Return the CRC-32 of the whole file. At a constant bit rate, an edit of a few frames changes nothing else."""
+    source, checksum = file.open(), 0
+    while block := source.read(_SUMMED_BYTES):
+        checksum = zlib.crc32(block, checksum)
     return checksum
 
 
