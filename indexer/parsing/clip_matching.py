@@ -77,7 +77,7 @@ def clip_frames(files: Files, clip: Clip, labelled: int) -> Frames:
 
 
 def report_no_clip(files: Files, path: str, source: str = "") -> None:
-    remedy = f"put {source or 'the clip'} beside the export under the same name, or give it as the option video"
+    remedy = f"put {source or 'the clip'} beside the export's zip or in its folder, or give it as the option video"
     files.report("missing_file", f"no clip or pictures were found for it; {remedy}", path, severity="warning")
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from indexer.errors import FramedexError
 from indexer.media import zips
+from indexer.media.video_names import is_video
 from indexer.readers import Located, known_formats, reader_for
 from indexer.readers.advice import nearby_root, root_advice, specific_formats
 from indexer.readers.detection import detect_file, detect_folder, roots_within
@@ -49,6 +50,8 @@ def _resolved(path: Path) -> Path:
 
 
 def _locate_file(file: Path, format: str | None) -> Place:
+    if _is_zip_with_videos(file):  # No tool's export holds its video, so this is a whole dataset.
+        return _locate_folder(file, format)
     if found := detect_file(file, [format] if format else known_formats()):
         return *found, file
     if zips.is_zip(file):
@@ -56,6 +59,11 @@ def _locate_file(file: Path, format: str | None) -> Place:
     if format and hasattr(reader_for(format), "root_of"):
         return format, file.parent, file
     raise FramedexError(f"{file}: this is no file that {format or 'any format'} starts from. Give the dataset's root.")
+
+
+def _is_zip_with_videos(file: Path) -> bool:
+    found = zips.find_member(f"{file}/") if zips.is_zip(file) else None
+    return found is not None and any(map(is_video, found[0].spans))
 
 
 def _locate_folder(root: Path, format: str | None) -> Place:

@@ -72,6 +72,16 @@ def test_each_of_several_exports_finds_its_own_clip(root, build):
     assert not kinds(index)
 
 
+@pytest.mark.parametrize("has_clips", [True, False])
+def test_a_zip_of_several_exports_keeps_their_splits_and_clips(root, build, tmp_path, has_clips):
+    for split, name in (("train", "a"), ("test", "b")):
+        write_export(root / split / f"{name}.xml", block(source=f"{name}.mp4"), moving([0, 1]))
+        write_video((root / split if has_clips else tmp_path / "download") / f"{name}.mp4", 6)
+    index = build(shutil.make_archive(tmp_path / "download/all", "zip", root), "cvat")
+    assert sorted(rows(index.sequences, "sequence", "split")) == [("a", "train"), ("b", "test")]
+    assert not kinds(index)
+
+
 def test_a_clip_in_doubt_is_not_taken_until_it_is_named(root, build, tmp_path):
     write_video(root / "other.mp4", 6)
     write_export(root / "other.xml", block("job"), moving([0, 1]))

@@ -53,7 +53,7 @@ def scan(files: Files, file: str | None = None, video: str | None = None) -> Ite
 def _plan(files: Files, export: Export, meta: Meta, task: Task) -> Plan:
     is_video = task.is_of_video or not meta.lists_images
     of_subset = split_named(task.subset) or ("val" if _HELD_OUT.fullmatch(task.subset) else None)
-    of_place = strictest(map(plain_split, (files.root_name, *export.folder.split("/"), export.name)))
+    of_place = strictest(map(plain_split, (files.root_name, *_without_suffixes(export.path).split("/"))))
     lists = () if task.subset == DEFAULT_SUBSET else (task.subset,)
     return Plan(task, is_video, of_subset or of_place, lists, frame_pictures(files, export, task) if is_video else [])
 
@@ -73,11 +73,16 @@ def _find_clips(files: Files, pairs: list[tuple[Export, Plan]], video: str | Non
         plan.clip = clip
 
 
+def _without_suffixes(path: str) -> str:
+    """Return `test/street` for `test/street.zip/annotations.xml`."""
+    return re.sub(r"(?i)(/annotations)?\.(xml|zip)", "", path)
+
+
 def _name_videos(pairs: list[tuple[Export, Plan]]) -> None:
     """Name each video after its clip, and add the export's path and the task's id only where names would clash."""
     choices: list[tuple[str, ...]] = []
     for export, plan in pairs:
-        task, place = plan.task, re.sub(r"(?i)(/annotations)?\.(xml|zip)", "", export.path)
+        task, place = plan.task, _without_suffixes(export.path)
         name = plan.clip.stem if plan.clip else PurePosixPath(task.source).stem or task.name or export.name
         choices.append((name, join(place, name) if place != name else name, f"{export.path}/{name}-{task.id}"))
     for (_, plan), name in zip(pairs, first_unique(choices), strict=True):
