@@ -163,7 +163,12 @@ def _gained_only_own_outputs(seen: Input, files: Files, folder: str, entries: di
 
 
 def _is_own_since(path: Path, time_ns: int) -> bool:
-    return os.access(path, os.R_OK) and path.is_file() and path.stat().st_mtime_ns >= time_ns and is_own_output(path)
+    """Return whether this is a newer output of framedex, or a folder of nothing else."""
+    if not os.access(path, os.R_OK) or path.is_symlink() or path.stat().st_mtime_ns < time_ns:
+        return False
+    if path.is_dir():
+        return any(path.iterdir()) and all(_is_own_since(inner, time_ns) for inner in path.iterdir())
+    return path.is_file() and is_own_output(path)
 
 
 def _checksum(seen: Input, files: Files, path: str) -> int | None:

@@ -10,7 +10,7 @@ from indexer.errors import UnreadableFile
 from indexer.facts import Facts
 from indexer.files import Files, join
 from indexer.jobs import Job
-from indexer.parsing.frames import NumberedImages
+from indexer.parsing.frames import NumberedImages, image_size
 from indexer.parsing.one_object import read_boxes, with_annotated
 from indexer.parsing.split_names import root_split
 from indexer.records import Sequence, Track, corners
@@ -18,6 +18,7 @@ from indexer.records import Sequence, Track, corners
 _SHORT, _LONG, _SLOW = "UAV123", "UAV20L", "UAV123_10fps"
 _FRAME = "%06d.jpg"
 _PUBLISHED = re.compile(r"(bike|bird|boat|building|car|group|person|truck|uav|wakeboard)[1-9][0-9]?(_[1-5s])?")
+_SIZES = ((1280, 720), (720, 480))
 _PIECE = re.compile(r"(.+)_([0-9]{1,9})")
 # The frames on which a video's second and later pieces start.
 _LATER_STARTS = {
@@ -71,13 +72,16 @@ def _box_files(files: Files, folder: str) -> dict[str, str]:
 
 
 def _is_flat_copy(files: Files) -> bool:
-    """Return whether the root holds videos beside their box files, and all have UAV123's own names."""
+    """Return whether the root holds UAV123's videos beside their box files.
+
+    Anybody may call a video `car1`, so the root's name or the frames' size must be UAV123's too.
+    """
     videos = _box_files(files, "").keys() & files.folders()
-    return (
-        all(map(_PUBLISHED.fullmatch, videos))
-        and root_split(files.root_name) != "train"
-        and any(files.has(f"{video}/{_FRAME % 1}") for video in videos)
-    )
+    if not all(map(_PUBLISHED.fullmatch, videos)) or root_split(files.root_name) == "train":
+        return False
+    firsts = [path for video in videos if files.has(path := f"{video}/{_FRAME % 1}")]
+    is_named = re.search(r"uav[ _-]?(123|20l)", files.root_name, re.IGNORECASE)
+    return bool(firsts) and bool(is_named or {image_size(files, path) for path in firsts} <= {*_SIZES, None})
 
 
 def _read(files: Files, name: str, path: str, videos: str, step: int | None) -> Sequence:

@@ -63,6 +63,7 @@ def test_renamed_cityscapes_is_near_cityscapes(root, tmp_path):
         "train/a/0001.jpg train/a/0002.jpg train/b/0005.jpg train/b/0006.jpg val/c/0001.jpg",
         "train/a/x.jpg train/a/x.xml train/b/y.jpg val/a/z.jpg val/b/z.jpg",
         "train/a/x.jpg train/b/y.jpg boxes.json",
+        "train/seq1/1.jpg train/seq2/1.jpg val/seq1/1.jpg val/seq2/1.jpg",
     ],
 )
 def test_folders_of_images_are_not_classes_by_default(root, tmp_path, paths):
@@ -82,6 +83,14 @@ def test_folders_of_images_are_not_classes_by_default(root, tmp_path, paths):
 def test_evidence_of_classes(root, build, paths):
     write_files(root, paths)
     assert set(column(build(root, "imagenet").sequences, "label")) == {0, 1}
+
+
+def test_numbered_pictures_of_many_sizes_are_no_frames(root, build, tmp_path):
+    for at, path in enumerate(("cat/0.jpg", "cat/1.jpg", "dog/0.jpg", "dog/1.jpg")):
+        write_image(root / path, (32 + at, 24))
+    assert column(build(root, "imagenet").sequences, "label") == [0, 0, 1, 1]
+    shutil.copytree(root / "cat", root / "dog", dirs_exist_ok=True)  # Masks have their pictures' names and sizes.
+    assert "not recognised" in refusal(root, tmp_path)
 
 
 def test_box_files_beside_their_folders(root, tmp_path):
@@ -190,7 +199,8 @@ def test_splits_that_were_not_asked_for_are_not_passed_over(root, build, caplog)
 def test_own_output_in_the_root_is_no_change_and_not_passed_over(root, build, caplog):
     write_clip(root / "train/a")
     index = build(root, "mot")
-    write_json(root / "labels.json", {"info": EXPORTED})
+    for path in ("labels.json", "exports/new/labels.json"):
+        write_json(root / path, {"info": EXPORTED})
     assert indexer.build(index.path, workers=1).generation == index.generation
     assert not caplog.messages
     write_json(root / "more.json", {})

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import loader
-from tests.datasets import box_lines, moving_boxes, write_text
+from tests.datasets import box_lines, moving_boxes, write_image, write_text
 from tests.readers import samples
 from tests.readers.samples import write_frames
 from tests.readers.tables import BOX, column, faults, rows
@@ -143,9 +143,16 @@ def test_uav123_at_10_fps(root, build):
 @pytest.mark.parametrize(("name", "piece"), [("copy", []), ("UAV123_10fps", [("bird1_2", 259)])])
 def test_a_flat_copy_of_uav123_is_held_out(tmp_path, build, name, piece):
     for video, number, stem in (("boat1", 1, "boat1"), ("boat2", 1, "boat2"), ("bird1", 259, "bird1_2")):
-        write_frames(tmp_path / name / video, "%06d.jpg", [number])
+        write_image(tmp_path / name / video / f"{number:06d}.jpg", (64, 48) if piece else (1280, 720))
         write_text(tmp_path / name / f"{stem}.txt", "1,2,3,4\n")
     index = build(tmp_path / name, "uav123")
     assert rows(index.frames.filter("exists"), "sequence", "number") == [*piece, ("boat1", 1), ("boat2", 1)]
     assert set(column(index.sequences, "split")) == {"test"}
     assert column(index.problems, "kind") == ([] if piece else ["ambiguous_layout"])
+
+
+def test_own_videos_with_the_names_of_uav123_are_not_held_out(root, build):
+    for name in ("car1", "car2"):
+        write_frames(root / name, "%06d.jpg", [1])
+        write_text(root / f"{name}.txt", "1,2,3,4\n")
+    assert column(build(root, "folder").sequences, "split") == [None, None]

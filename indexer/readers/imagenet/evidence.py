@@ -2,16 +2,20 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 
 from indexer.files import Files, join
+from indexer.parsing.frames import image_size
 from indexer.readers.imagenet.layout import SplitFolder, loose_images, split_folders
 
 _FOLDERS_PROBED = 5
+_IMAGES_PROBED = 8
 _WNID = re.compile(r"n\d{8}")
 _OFFICIAL_IMAGE = re.compile(r"ILSVRC2012_(val|test)_\d+\.")
 _NUMBER = re.compile(r"\d+")
 _NO_CLASS = re.compile(
-    r"(?<![a-z])((jpeg)?image|img|frame|color|rgb|depth|mask|label|gt|seg|inst|ann|annotation|input|target)s?(?![a-z])",
+    r"(?<![a-z])((jpeg)?image|img|frame|color|rgb|depth|mask|label|gt|seg|inst|ann|annotation|input|target"
+    r"|seq|sequence|vid|video|clip)s?(?![a-z])",
     re.IGNORECASE,
 )
 _NO_BOXES = re.compile(r"readme|licen[cs]e|classes|notes|(train|val|test)\.txt", re.IGNORECASE)
@@ -42,10 +46,21 @@ def _is_official(files: Files, split: SplitFolder) -> bool:
 
 
 def _are_only_photos(files: Files, splits: list[SplitFolder], folders: list[str]) -> bool:
-    """Return whether the pictures have names of their own, unlike frames and masks, and nothing may be their labels."""
-    stems = {path: {name.rpartition(".")[0] for name in loose_images(files, path)} for path in folders}
-    series = sum(len(own) > 1 and len({_NUMBER.sub("0", stem) for stem in own}) == 1 for own in stems.values())
-    are_paired = len({(path.rpartition("/")[0], frozenset(own)) for path, own in stems.items()}) < len(stems)
+    """Return whether the pictures are neither frames nor masks, and nothing beside them may be their labels."""
     has_other_folders = bool(splits[0].path) and len(files.folders()) > len(splits)
-    has_other_files = any(not _NO_BOXES.match(name) for name in files.names("", _LABEL_SUFFIXES))
-    return not (2 * series >= len(stems) or are_paired or has_other_folders or has_other_files)
+    if has_other_folders or any(not _NO_BOXES.match(name) for name in files.names("", _LABEL_SUFFIXES)):
+        return False
+    sizes = {path: _first_sizes(files, path) for path in folders}
+    stems = {path: frozenset(name.rpartition(".")[0] for name in loose_images(files, path)) for path in folders}
+    # A video's frames share a size, and differ in name only by a number. Masks repeat another folder's names and sizes.
+    videos = [path for path in folders if len(stems[path]) > 1 and _are_alike(stems[path], sizes[path])]
+    distinct = {(path.rpartition("/")[0], stems[path], sizes[path]) for path in folders}
+    return 2 * len(videos) < len(folders) and len(distinct) == len(folders)
+
+
+def _first_sizes(files: Files, folder: str) -> tuple[tuple[int, int] | None, ...]:
+    return tuple(image_size(files, join(folder, name)) for name in loose_images(files, folder)[:_IMAGES_PROBED])
+
+
+def _are_alike(stems: Collection[str], sizes: Collection[tuple[int, int] | None]) -> bool:
+    return len({_NUMBER.sub("0", stem) for stem in stems}) == 1 and len(set(sizes) - {None}) <= 1
