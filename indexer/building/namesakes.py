@@ -52,13 +52,13 @@ def with_distinct_names(found: list[Job | Part], shared: set[str], files: Files,
             by_name[each.name].append(each)
     new_names = defaultdict[int, NewNames](dict)
     for namesakes in by_name.values():
-        for each, name in _named(namesakes, files):
+        for each, name in _new_names(namesakes, files):
             new_names[each.job][each.row] = name
     changed = {at: _renaming(jobs[at], names) for at, names in new_names.items()}
     return [kept for at, each in enumerate(found) if (kept := changed.get(at, each))]
 
 
-def _named(namesakes: list[_Namesake], files: Files) -> Iterator[tuple[_Namesake, str | None]]:
+def _new_names(namesakes: list[_Namesake], files: Files) -> Iterator[tuple[_Namesake, str | None]]:
     """Yield each one's new name. Of true repeats the held-out one stays, so that its frames are never trained on."""
     kept: list[_Namesake] = []
     for each in sorted(namesakes, key=lambda each: (*STANDARD_SPLITS, each.split).index(each.split)):

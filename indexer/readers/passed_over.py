@@ -13,7 +13,7 @@ from indexer.readers.sampling import LABEL_WORD, some_files
 
 _TABLES, _DOCUMENTS = (".txt", ".csv", ".tsv"), (".json", ".jsonl", ".xml")
 _LABEL_KEY = re.compile(r'["<](annotations?|b?box(es)?|bndbox|box2d|segmentations?|shapes|track)[">\s]')
-_NUMBER = re.compile(r"-?\d+(\.\d*)?")
+_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _BYTES_PROBED = 4096
 _NAMED_PER_FOLDER = 4
 

@@ -21,7 +21,7 @@ from indexer.parsing.own_data import every_size
 from indexer.parsing.split_names import STANDARD_SPLITS
 from indexer.parsing.text import read_lines, read_names
 from indexer.parsing.videos import is_video, video_frames
-from indexer.readers.folder.layout import Video, videos_in, walk
+from indexer.readers.folder.layout import Video, videos_by_folder, videos_in
 from indexer.readers.folder.pairing import Images, check_clip_length
 from indexer.readers.folder.splits import split_lists, splits_by_place
 from indexer.readers.folder.unlabelled import are_plain_clips, keep_and_report
@@ -39,7 +39,7 @@ FACTS = Facts(has_linked_folders=True)
 
 def detect(files: Files) -> bool:
     found: dict[str, list[Video]] = {}
-    for folder, videos in islice(walk(files), _FOLDERS_PROBED):
+    for folder, videos in islice(videos_by_folder(files), _FOLDERS_PROBED):
         if any(video.boxes for video in videos):
             return True
         found[folder] = videos
@@ -54,7 +54,7 @@ def scan(
     files: Files, box_format: str | None = None, normalized: bool | None = None, file: str | None = None
 ) -> Iterator[Job]:
     check_options(box_format, normalized)
-    found = dict(walk(files)) if file is None else {"": videos_in(files, "")}
+    found = dict(videos_by_folder(files)) if file is None else {"": videos_in(files, "")}
     videos = [video for own in found.values() for video in own]
     names = _names(files, videos)
     named = list(zip(names, videos, strict=True))

@@ -41,7 +41,7 @@ class Video:
     side_folder: str | None
 
 
-def walk(files: Files) -> Iterator[tuple[str, list[Video]]]:
+def videos_by_folder(files: Files) -> Iterator[tuple[str, list[Video]]]:
     """Yield each folder with its videos. Those without any come too, so that detection can stop early."""
     pending: list[tuple[str, tuple[Hashable, ...]]] = [("", ())]
     while pending:
