@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -159,6 +161,15 @@ def test_samples_work_in_worker_processes(data, shared, start):
 
     found = loaded(without_originals(shared), num_workers=1, multiprocessing_context=start, timeout=120)
     assert_same(found, loaded(indexer.open(data / "packed")))
+
+
+def test_a_program_can_end_in_the_middle_of_an_epoch(shared):
+    program = (
+        f"import indexer, loader; index, recipe = indexer.open('{shared}'), loader.recipes.ostrack(min_frames=1);"
+        "loop = iter(loader.Loader(index, recipe, batch_size=2, samples=50_000, workers=2)); next(loop)"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_a_root_may_be_in_a_bucket(data, address, framedex):  # noqa: F811

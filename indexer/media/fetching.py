@@ -1,6 +1,7 @@
 """Reading ahead from buckets. Native code cannot reach one, so it finds these `File`s unreadable and asks Python."""
 
 import os
+import sys
 import threading
 import time
 from collections import defaultdict, deque
@@ -98,10 +99,14 @@ class Fetchers:
 
     def close(self) -> None:
         """The threads end by themselves, so that a server that hangs cannot hang the caller."""
-        if self._process == os.getpid():
+        if self._has_threads():
             with self._lock:
                 self._is_closed = True
                 self._has_work.notify_all()
+
+    def _has_threads(self) -> bool:
+        """A fork has none, and an exiting Python has stopped them. Either way one may hold the lock for good."""
+        return self._process == os.getpid() and not sys.is_finalizing()
 
     def _can_fetch(self) -> bool:
         return bool(self._queue) and self._held_bytes < self._most_bytes
@@ -147,7 +152,7 @@ class Fetchers:
         return True
 
     def _hold(self, size: int) -> None:
-        if self._process == os.getpid():
+        if self._has_threads():
             with self._lock:
                 self._held_bytes += size
                 self._wake()
