@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
 from PIL import Image
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -106,6 +107,7 @@ def _cards(
     cards = []
     for row, origin in enumerate(origins):
         values, left_out = drawable(sample_of(shown, row), kinds)
+        values |= _named_by_class(values, stages.catalog.classes or []) if stages else {}
         tiles = frame_tiles(values, origin, foreground_anchors(values, grid), height)
         tiles += declared_tiles(values, kinds, origin, height)
         if not tiles:
@@ -116,6 +118,14 @@ def _cards(
         cards.append(_card(values, tiles, origin, catalog))
         notes += left_out
     return cards, notes
+
+
+def _named_by_class(values: Values, classes: list[str | None]) -> Values:
+    """In a single image an object's id says little, so its class takes that place."""
+    if np.shape(values.get("target_is_crowd")) != (1, *np.shape(values.get("object_classes"))):
+        return {}
+    names, slots = dict(enumerate(classes)), zip(values["object_classes"], values["target_is_crowd"][0], strict=True)
+    return {"object_ids": [(names.get(number) or "object") + " crowd" * int(is_crowd) for number, is_crowd in slots]}
 
 
 def _check(batch: Batch) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -84,17 +85,19 @@ def test_boxes_classes_and_masks_lie_on_their_objects(scenes):
     for sample in by_sample(load(scenes, recipe, batch_size=4)).values():
         number, image = int(sample["target_sequence"][0]), sample["target_images"][0].int()
         (height, width), expected = sample["target_sizes"][0].tolist(), objects_of(number)
-        assert 50 <= min(height, width) <= 120 and max(height, width) <= 150
+        assert 50 <= min(height, width) <= 120
+        assert max(height, width) <= 150
         assert sample["object_classes"].tolist()[: len(expected) + 1] in ([0, 1], [0, 1, 2], [0, 1, -1])
-        assert not sample["target_valid"][0, len(expected) :].any() and not image[:, height:].any()
-        for slot, (category, x1, *_, is_crowd) in enumerate(expected):
+        assert not sample["target_valid"][0, len(expected) :].any()
+        assert not image[:, height:].any()
+        for slot, (category, *_, is_crowd) in enumerate(expected):
             assert (sample["target_is_crowd"][0, slot], sample["target_valid"][0, slot]) == (is_crowd, not is_crowd)
             coloured = (image - torch.tensor(COLOURS[category])[:, None, None]).abs().amax(0) < 80
             (y, x), box = coloured.nonzero().T, sample["target_boxes"][0, slot]
             assert (box - torch.stack([x.min(), y.min(), x.max() + 1, y.max() + 1])).abs().max() < 1
             mask = sample["target_masks"][0, slot].bool()
             assert not mask.any() if is_crowd and number % 4 else (mask ^ coloured).sum() < 0.15 * coloured.sum()
-        is_flipped.append(abs(float(box[0]) - x1 * width / SIZES[number % 3][0]) > 0.01)
+        is_flipped.append(abs(float(box[0]) - expected[-1][1] * width / SIZES[number % 3][0]) > 0.01)
     assert 0.25 < np.mean(is_flipped) < 0.75
 
 
@@ -102,7 +105,8 @@ def test_each_pass_has_every_usable_image_once_and_its_blocks_are_of_one_shape(s
     usable = sorted({*range(COUNT)} - {EMPTY, ONLY_CROWD})
     order = drawn(scenes, detection(aspect_block=4), samples=4 * len(usable))
     passes = np.reshape(order, (4, -1))
-    assert all(sorted(each) == usable for each in passes) and len({tuple(each) for each in passes}) == 4
+    assert all(sorted(each) == usable for each in passes)
+    assert len({tuple(each) for each in passes}) == 4
     shapes = [{number % 3 for number in block} for block in np.reshape(order, (-1, 4))]
     assert sum(len(each) > 1 for each in shapes) <= 4 * 2 + 3  # Where groups meet, and where passes do.
     assert len({min(each) for each in shapes[:7]}) == 3
@@ -136,7 +140,8 @@ def test_only_annotated_frames_are_drawn_and_empty_ones_on_request(scenes):
     for recipe in (detection(keep_empty=True), detection_eval()):
         assert sorted(load(scenes, recipe, datasets="sparse", split="all").plan()["frame"]) == [0, 3, 6, 9]
     batch = load(scenes, detection(keep_empty=True, **SMALL), datasets="blank").sample(0)
-    assert batch["object_classes"].tolist() == [[-1]] and batch["anchor_labels"][0].max() == 0
+    assert batch["object_classes"].tolist() == [[-1]]
+    assert batch["anchor_labels"][0].max() == 0
     assert compat.torchvision(batch)[1][0]["boxes"].shape == (0, 4)
 
 
@@ -178,9 +183,11 @@ def test_anchors_are_those_of_all_boxes_and_crowds(scenes, crowd_overlap):
     for row, (name,) in enumerate(batch["target_sequence"]):
         for slot, (_, *box, flag) in enumerate(objects_of(int(name))):
             boxes[row, slot], is_crowd[row, slot] = torch.tensor(box).double() * 128 / min(SIZES[int(name) % 3]), flag
-    options = {"is_crowd": is_crowd, "crowd_overlap": crowd_overlap, "per_image": None}
+    grid = replace(loader.AnchorGrid.named("fpn"), max_size=192)
+    options = {"is_crowd": is_crowd, "crowd_overlap": crowd_overlap, "per_image": None, "anchors": grid}
     expected = loader.anchor_targets(boxes, batch["target_sizes"][:, 0], **options)
-    assert is_crowd.any() and len(expected.boxes[0].unique(dim=0)) > 2
+    assert is_crowd.any()
+    assert len(expected.boxes[0].unique(dim=0)) > 2
     found = batch["anchor_labels"], batch["anchor_boxes"]
     torch.testing.assert_close(found, expected.dense(batch["target_images"].shape[-2:]))
 
@@ -212,20 +219,24 @@ def test_the_originals_get_their_keys_and_labels_without_crowds(scenes):
         image, target, size = images[row], targets[row], batch["target_sizes"][row, 0].tolist()
         assert target["labels"].tolist() == ids
         assert sample["gt_labels"].tolist() == [{1: 1, 18: 17, 90: 80}[id] for id in ids]
-        assert list(target["masks"].shape) == [len(ids), *size] and list(image.shape) == [3, *size]
+        assert list(target["masks"].shape) == [len(ids), *size]
+        assert list(image.shape) == [3, *size]
         for id, mask, area in zip(ids, target["masks"], target["area"], strict=True):
             assert (image[:, mask.bool()].median(dim=1).values * 255 - torch.tensor(COLOURS[id])).abs().max() < 10
             assert abs(mask.sum() - area) < 0.15 * area
         assert torch.equal(sample["image"], (image * 255).round().byte().permute(1, 2, 0).flip(2))
-        assert torch.equal(sample["gt_boxes"], target["boxes"]) and torch.equal(sample["gt_masks"], target["masks"])
-        assert sample["anchor_labels_lvl2"].shape == (32, 32, 3) and sample["anchor_boxes_lvl6"].shape == (2, 2, 3, 4)
+        assert torch.equal(sample["gt_boxes"], target["boxes"])
+        assert torch.equal(sample["gt_masks"], target["masks"])
+        assert sample["anchor_labels_lvl2"].shape == (32, 32, 3)
+        assert sample["anchor_boxes_lvl6"].shape == (2, 2, 3, 4)
     with pytest.raises(ValueError, match="normalize=False"):
         compat.torchvision(load(scenes, detection(normalize=True, **SMALL)).sample(0))
 
 
 def test_one_loaders_classes_serve_another_and_only_unused_names_may_repeat(scenes):
     classes = load(scenes, detection()).classes
-    assert None in classes and load(scenes, detection(classes=classes), datasets="sparse").classes == classes
+    assert None in classes
+    assert load(scenes, detection(classes=classes), datasets="sparse").classes == classes
     with pytest.raises(ValueError, match="repeats 'dog'"):
         load(scenes, detection(classes=[*classes, "dog"]))
 
@@ -247,18 +258,19 @@ def test_the_command_picks_it_for_boxes_that_make_no_pairs(scenes, tmp_path, in_
 @pytest.mark.parametrize("masks", [False, True])
 def test_torchvisions_detectors_learn_from_it(scenes, masks):
     models = pytest.importorskip("torchvision.models.detection")
-    from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
-
     torch.manual_seed(0)
     batches = load(scenes, detection(anchors=None, masks=masks, **SMALL), batch_size=2, samples=24)
-    backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None, norm_layer=torch.nn.BatchNorm2d)
-    small = {"min_size": 80, "max_size": 128, "box_batch_size_per_image": 16, "rpn_post_nms_top_n_train": 50}
+    backbone = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 8, 8), torch.nn.ReLU())
+    backbone.out_channels = 8
+    small = {"min_size": 80, "max_size": 128, "box_batch_size_per_image": 8, "rpn_post_nms_top_n_train": 50}
+    small["rpn_anchor_generator"] = models.rpn.AnchorGenerator(((16, 32),), ((0.5, 1),))
     model = (models.MaskRCNN if masks else models.FasterRCNN)(backbone, len(batches.classes) + 1, **small)
-    optimizer, losses = torch.optim.SGD(model.parameters(), 0.005, 0.9), []
+    optimizer, losses = torch.optim.Adam(model.parameters(), 3e-4), []
     for batch in batches:
         loss = sum(model(*compat.torchvision(batch)).values())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-    assert np.isfinite(losses).all() and np.mean(losses[-3:]) < np.mean(losses[:3])
+    assert np.isfinite(losses).all()
+    assert np.mean(losses[-3:]) < np.mean(losses[:3])
