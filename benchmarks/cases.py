@@ -36,6 +36,7 @@ def other_cases(workspace: Workspace) -> Iterator[Case]:
     yield Case("kys", videos, recipes.kys(), frames, samples=32)
     yield Case("lwl", masked, recipes.lwl(), frames, samples=64)
     yield Case("tamos", masked, recipes.tamos(), frames)
+    yield Case("detection", masked, recipes.detection(), frames)
     yield Case("sam2", masked, recipes.sam2(), frames, samples=16)
     yield Case("keeptrack", with_candidates(workspace), recipes.keeptrack(), frames)
     street = recipes.cityscapes_motion(parts=["instances", "next_frame", "depth", "intrinsics"], offset=1)
