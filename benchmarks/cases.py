@@ -38,6 +38,7 @@ def other_cases(workspace: Workspace) -> Iterator[Case]:
     yield Case("tamos", masked, recipes.tamos(), frames)
     yield Case("detection", masked, recipes.detection(), frames)
     yield Case("sam2", masked, recipes.sam2(), frames, samples=16)
+    yield Case("motip, 8 frames", masked, recipes.motip(frames=8), frames, samples=16)
     yield Case("keeptrack", with_candidates(workspace), recipes.keeptrack(), frames)
     street = recipes.cityscapes_motion(parts=["instances", "next_frame", "depth", "intrinsics"], offset=1)
     yield Case("cityscapes_motion", streets(workspace), street, frames, samples=16)
