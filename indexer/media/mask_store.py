@@ -39,6 +39,13 @@ class MaskStore:
         """Return whether any box of the dataset has a mask."""
         return self._has_masks[dataset]
 
+    def encoded_slots(self) -> np.ndarray:
+        """Return the slots whose masks lie in the index, and not in a file."""
+        slots = (table.take("slot", np.arange(len(table))).to_numpy() for table in self._encoded)
+        return np.concatenate(
+            [own.astype(np.int64) + start for own, start in zip(slots, self._slot_starts, strict=False)]
+        )
+
     def files(self, frame_rows: np.ndarray) -> list[str | None]:
         """Return the file that each frame's masks are read from, or None where they lie in the index."""
         return self._frames.table.take("mask_path", frame_rows).to_pylist()

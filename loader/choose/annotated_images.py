@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from indexer.filtering import column_tables, passing
+from indexer.media.mask_store import MaskStore
 from indexer.schema import Slot
-from loader.arguments import check_flag, check_whole
+from loader.arguments import check_flag, check_whole, warn
 from loader.choose.catalog import Catalog
 from loader.choose.frames import EligibleFrames
 from loader.choose.passes import GroupedPasses, InOrder, MixedPasses, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
+from loader.choose.slot_set import SlotSet
 from loader.choose.visible import object_counts
 from loader.draws import Draws
 from loader.record import Record
@@ -28,6 +30,7 @@ class AnnotatedImages(Sampler):
         shuffle: Make shuffled passes, and not one in order.
         keep_empty: Also take the images that have no object, or only crowds. `where` then leaves an image out only if
             its columns of `frames` and `sequences` rule out every box.
+        masked: Leave out the images in which an object has no mask, with a warning that counts them.
         aspect_block: Each block of this many sample numbers has images of one of eight aspect groups, and so has a
             batch whose size divides it. In each pass, up to seven blocks join neighbouring groups, and one that the
             pass does not fill is mixed. 1 turns this off.
@@ -35,22 +38,28 @@ class AnnotatedImages(Sampler):
 
     shuffle: bool = True
     keep_empty: bool = False
+    masked: bool = False
     aspect_block: int = 16
 
     def __post_init__(self) -> None:
-        check_flag(shuffle=self.shuffle, keep_empty=self.keep_empty)
+        check_flag(shuffle=self.shuffle, keep_empty=self.keep_empty, masked=self.masked)
         check_whole(1, aspect_block=self.aspect_block)
 
     def prepare(self, catalog: Catalog) -> None:
         self._catalog, eligible = catalog, EligibleFrames(catalog)
         eligible.require(catalog.frames.table.holds(np.asarray, "annotated"), "nobody annotated it")
-        has_object = object_counts(catalog, catalog.drawable(Slot.PRESENT)) > 0
+        present = catalog.drawable(Slot.PRESENT)
+        has_object = object_counts(catalog, present) > 0
         if not self.keep_empty:
             eligible.require(has_object, "it has no object" + (" that passes `where`" if catalog.is_filtered else ""))
         elif (where := catalog.selection.choice.where) is not None:
             could_pass = np.concatenate([_could_pass(catalog, name, where) for name in catalog.datasets])
             eligible.require(has_object | could_pass, "`where` is false")
         kept = eligible.flags()
+        if self.masked and (lacking := kept & _lacks_mask(catalog, present)).any():
+            eligible.require(~lacking, "an object in it has no mask")
+            kept, example = eligible.flags(), catalog.frames.path(int(lacking.argmax()))
+            warn(f"Images left out because an object in them has no mask: {lacking.sum()}, such as {example}.")
         catalog.chosen_frames += np.packbits(kept).tobytes()
         rows = np.flatnonzero(kept)
         self._passes, self.length = self._shuffled(rows) if self.shuffle else InOrder(rows), len(rows)
@@ -70,6 +79,14 @@ class AnnotatedImages(Sampler):
 
     def __call__(self, draws: Draws) -> Record:
         return Record.of_rows(self._catalog, self._passes.draw(draws)[:, None])
+
+
+def _lacks_mask(catalog: Catalog, present: SlotSet) -> np.ndarray:
+    """Return for each frame whether one of its `present` slots has no mask."""
+    unmasked = present.holds(np.arange(len(catalog.slots)))
+    unmasked[MaskStore(catalog.index, catalog.datasets, catalog.frames).encoded_slots()] = False
+    has_no_file = catalog.table("frames").select(pl.col("mask_path").is_null()).collect().to_series().to_numpy()
+    return has_no_file & (object_counts(catalog, SlotSet(unmasked)) > 0)
 
 
 def _could_pass(catalog: Catalog, dataset: str, where: pl.Expr) -> np.ndarray:

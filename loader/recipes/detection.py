@@ -15,7 +15,10 @@ _ANCHOR_OPTIONS = ["per_image", "foreground_iou", "background_iou", "foreground_
 
 
 @with_options(
-    AnnotatedImages(), Objects(crowds=True), parts.Anchors(), without=["shuffle", *_ALL_OBJECTS, "anchors", "max_size"]
+    AnnotatedImages(),
+    Objects(crowds=True),
+    parts.Anchors(),
+    without=["shuffle", "masked", *_ALL_OBJECTS, "anchors", "max_size"],
 )
 def detection(
     images: AnnotatedImages,
@@ -40,7 +43,7 @@ def detection(
         steps = [replace(labels, anchors=labels.grid)]  # Making the grid checks the options.
     return Recipe(
         "detection",
-        images,
+        replace(images, masked=objects.masks),
         place=place,
         paint=_painted(objects, pad_to),
         device=[parts.mark_empty_slots, *steps, *parts.Normalize.steps(normalize)],
@@ -66,7 +69,7 @@ def detection_eval(
     checks.check_whole(1, short_edge=1 if short_edge is None else short_edge)
     return Recipe(
         "detection_eval",
-        AnnotatedImages(shuffle=False, keep_empty=True),
+        AnnotatedImages(shuffle=False, keep_empty=True, masked=objects.masks),
         place=[_scaled(short_edge, max_size)],
         paint=[*_painted(objects, pad_to), _way_back],
         device=[parts.mark_empty_slots, *parts.Normalize.steps(normalize)],

@@ -14,7 +14,7 @@ _HARD_OPTIONS = "hard_negatives hard_positives hard_crop_size nearest_tracks exc
 _JITTER_REACH = 0.3  # How far a jittered copy of a hard example may reach beyond its box, in the box's sides.
 
 
-@with_options(parts.Anchors())
+@with_options(parts.Anchors(), without=["crowd_overlap"])
 def siam_rcnn(
     anchors: parts.Anchors,
     *,

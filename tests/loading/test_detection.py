@@ -38,15 +38,16 @@ def objects_of(number):
     return [] if number == EMPTY else found[: 1 if number == ONLY_CROWD else 2 + number % 5 // 3]
 
 
-def write_stills(root):
+def write_stills(root, count=COUNT, unmasked=None):
     images, annotations = [], []
-    for number in range(COUNT):
+    for number in range(count):
         width, height = SIZES[number % 3]
         pixels = np.full((height, width, 3), 90, np.uint8)
         for category, x1, y1, x2, y2, is_crowd in objects_of(number):
             pixels[y1:y2, x1:x2] = COLOURS[category]
             record = {"id": len(annotations), "image_id": number, "category_id": category, "iscrowd": int(is_crowd)}
-            outline = [] if is_crowd and number % 4 else [[x1, y1, x2, y1, x2, y2, x1, y2]]
+            is_plain = (is_crowd and number % 4) or (number, category) == unmasked
+            outline = [] if is_plain else [[x1, y1, x2, y1, x2, y2, x1, y2]]
             annotations.append(record | {"bbox": [x1, y1, x2 - x1, y2 - y1], "segmentation": outline})
         (root / "train2017").mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(root / f"train2017/{number}.jpg", quality=98, subsampling=0)
@@ -75,8 +76,8 @@ def load(index, recipe, **options):
     return loader.Loader(index, recipe, **{"datasets": "stills", "columns": ["sequence"], "workers": 0} | options)
 
 
-def drawn(index, recipe, epoch=0, **options):
-    return list(map(int, load(index, recipe, **options).plan(epoch=epoch)["sequence"]))
+def drawn(index, recipe, **options):
+    return list(map(int, load(index, recipe, **options).plan()["sequence"]))
 
 
 def test_boxes_classes_and_masks_lie_on_their_objects(scenes):
@@ -110,7 +111,8 @@ def test_each_pass_has_every_usable_image_once_and_its_blocks_are_of_one_shape(s
     shapes = [{number % 3 for number in block} for block in np.reshape(order, (-1, 4))]
     assert sum(len(each) > 1 for each in shapes) <= 4 * 2 + 3  # Where groups meet, and where passes do.
     assert len({min(each) for each in shapes[:7]}) == 3
-    assert {drawn(scenes, detection(aspect_block=4), epoch)[-1] % 3 for epoch in range(12)} == {0, 1, 2}
+    batches = load(scenes, detection(aspect_block=4))
+    assert {int(batches.plan(epoch=epoch)["sequence"][-1]) % 3 for epoch in range(12)} == {0, 1, 2}
     ungrouped = np.reshape(drawn(scenes, detection(aspect_block=1), samples=40), (-1, 4)) % 3
     assert np.ptp(ungrouped, axis=1).astype(bool).sum() > 6
 
@@ -158,6 +160,14 @@ def test_data_that_cannot_serve_is_refused_with_counts(scenes):
         load(scenes, detection(), datasets="blank")
     with pytest.raises(indexer.FramedexError, match=r"none in lasot \(1 objects, 0 masks\)"):
         load(scenes, detection(masks=True), datasets="lasot")
+
+
+def test_an_image_with_an_object_that_has_no_mask_is_left_out_and_counted(tmp_path):
+    sources = [f"{name}=coco:{write_stills(tmp_path / name, 5, (number, 18))}" for name, number in (("a", 3), ("b", 4))]
+    index = indexer.build(tmp_path / "index", sources, workers=1)
+    with pytest.warns(UserWarning, match=r"has no mask: 2, such as .*3\.jpg"):
+        plan = loader.Loader(index, detection(masks=True)).plan()
+    assert sorted(plan["dataset"] + plan["sequence"]) == ["a0", "a4", "b0", "b3"]
 
 
 @pytest.mark.parametrize(
