@@ -56,6 +56,15 @@ def ray_pool(address: str, workers: int | None, folders: Iterable[Path], on_gpus
         yield Pool(workers or slots, partial(_map_in_order, needs, resources, min(slots, most_pending), most_pending))
 
 
+def cores_of_worker() -> int:
+    """Return the cores that this Ray worker may use: the one that it holds, or its GPU's share of the machine."""
+    context = ray.get_runtime_context()
+    if not context.get_assigned_resources().get("GPU"):
+        return 1
+    machine = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == context.get_node_id())
+    return max(int(machine.get("CPU", 0) // machine["GPU"]), 1)
+
+
 def _has_files(folder: Path) -> bool:
     try:
         with os.scandir(folder) as entries:

@@ -20,6 +20,9 @@ def mine(
     splits: Annotated[
         list[str] | None, typer.Option("--split", metavar="NAME...", help="Mine only these splits or lists.")
     ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="CONDITION", help="Mine only the boxes that meet this condition in SQL.")
+    ] = None,
     per_track: Annotated[
         str | None,
         typer.Option(metavar="N|all", help="The most boxes to take from a track; by default 30, or all of an import."),
@@ -31,6 +34,15 @@ def mine(
         Path | None, typer.Option(metavar="FILE", help="Take the embeddings from this Parquet file.")
     ] = None,
     features: Annotated[bool, typer.Option("--features", help="Store pooled features of jittered boxes.")] = False,
+    pooler: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Take the features from whole frames, with module:callable.")
+    ] = None,
+    jitter: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="SHIFT STRETCH", min=0, max=1, help="How far the features' boxes move; 0.15 0.2 by default."
+        ),
+    ] = None,
     original: Annotated[
         Path | None, typer.Option("--import", metavar="DIR", help="Take Siam R-CNN's precomputed data from here.")
     ] = None,
@@ -47,16 +59,16 @@ def mine(
 
     limit = _limit(per_track)
     options: dict[str, Any] = {"datasets": datasets or (), "features": features, "device": device, "progress": True}
-    options["force"] = force
+    options |= {"force": force, "where": where, "workers": workers}
     if original is None:
-        options |= {"embedder": embedder, "embeddings": embeddings, "workers": workers, "ray": ray}
+        options |= {"embedder": embedder, "embeddings": embeddings, "pooler": pooler, "jitter": jitter, "ray": ray}
         options |= {"per_track": limit} if limit else {}
         index = indexer.mine(indexer.open(path, roots=roots_from(roots)), splits=splits or (), **options)
     else:
         from indexer.mining.importing import import_original
 
-        if embedder or embeddings or ray is not None or len(splits or ()) > 1:
-            mistake = "it brings its own embeddings, and takes no --ray and one --split at most"
+        if embedder or embeddings or pooler or jitter or ray is not None or len(splits or ()) > 1:
+            mistake = "it brings its own embeddings and features, and takes no --ray and one --split at most"
             raise typer.BadParameter(mistake, param_hint="--import")
         options |= {"per_track": None if limit == "all" else limit, "split": splits[0] if splits else None}
         index = import_original(indexer.open(path, roots=roots_from(roots)), original, **options)

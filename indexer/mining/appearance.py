@@ -39,6 +39,9 @@ class Appearance:
         edges = np.sqrt(_pool(_oriented_gradients(colours[..., 0]), FEATURE_GRID))
         return np.ascontiguousarray(np.concatenate([means, deviations, edges], axis=3).transpose(0, 3, 1, 2))
 
+    def weights(self) -> bytes:
+        return b""
+
 
 def _to_lab(crops: np.ndarray) -> np.ndarray:
     """Convert crops to CIELAB over 100, in which equal distances look about equally different."""

@@ -1,9 +1,7 @@
 """What turns a box's pixels into numbers, and the choice among the three kinds."""
 
-import copy
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,24 +28,14 @@ class Embedder(Protocol):
     def features(self, crops: np.ndarray) -> np.ndarray:
         """Return float32 (n, C, 7, 7) feature maps."""
 
+    def weights(self) -> bytes:
+        """Return a digest of weights that may be in training, or nothing."""
+
 
 def crop_shape(embedder: Embedder) -> tuple[int, int]:
     """Return the height and width of the embedder's crops."""
     size = embedder.crop_size
     return (size, size) if isinstance(size, int) else size
-
-
-def remote_loader(spec: str | Callable[..., Any] | None, device: str) -> Callable[[], Embedder]:
-    """Return a picklable function that loads the embedder on a Ray worker.
-
-    A worker sees only its own GPU, so the number in a device such as "cuda:1" means nothing there.
-    """
-    if device.startswith("cuda") and callable(spec):
-        import torch
-
-        if isinstance(spec, torch.nn.Module):  # Pickled weights would be restored to the GPU of that number.
-            spec = copy.deepcopy(spec).cpu()
-    return partial(load_embedder, spec, device.partition(":")[0])
 
 
 def load_embedder(spec: str | Callable[..., Any] | None, device: str = "cpu") -> Embedder:
@@ -61,6 +49,5 @@ def load_embedder(spec: str | Callable[..., Any] | None, device: str = "cpu") ->
     from indexer.mining.huggingface import HuggingFaceModel
     from indexer.mining.networks import UserNetwork
 
-    if callable(spec):
-        return UserNetwork(spec, device)
-    return UserNetwork.imported(spec, device) if _IMPORT_PATH.fullmatch(spec) else HuggingFaceModel(spec, device)
+    is_own = callable(spec) or _IMPORT_PATH.fullmatch(spec)
+    return UserNetwork(spec, device) if is_own else HuggingFaceModel(str(spec), device)

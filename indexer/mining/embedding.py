@@ -13,11 +13,11 @@ from rich.filesize import decimal
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index
 from indexer.media.frame_store import FrameStore
-from indexer.mining.crops import JITTERS, CutJob, jitter
-from indexer.mining.embedders import Embedder, crop_shape
+from indexer.mining.crops import CutJob
+from indexer.mining.describing import Describer, Networks
 from indexer.mining.encoding import CROPS_AT_ONCE, Encoded, RemoteEncoder, encode
 from indexer.mining.items import frame_rows
-from indexer.mining.probing import probe
+from indexer.mining.jitter import JITTERS, ious_with
 from indexer.mining.publishing import Embedded, Features
 from indexer.mining.record import read_record
 from indexer.mining.sources import UNKNOWN, item_sources
@@ -37,38 +37,43 @@ _log = logging.getLogger("framedex")
 class Embedding:
     """One pass over the items' frames.
 
-    `answers` are the embedder's embedding and any features of the probe, and `identity` is their digest.
+    `answers` are the embedding and any features of the probe, and `settings` is a digest of the networks' names and
+    weights and of the jitter. `identity` is a digest of both.
     """
 
-    def __init__(self, index: Index, items: pl.DataFrame, embedder: Embedder, with_features: bool) -> None:
-        self._index, self._items, self._embedder = index, items, embedder
+    def __init__(self, index: Index, items: pl.DataFrame, describer: Describer) -> None:
+        if describer.embedder:
+            _log.info("Embedder %s: %s", describer.embedder.name, describer.embedder.description)
+        self._index, self._items, self._describer = index, items, describer
         datasets = items["dataset"].unique(maintain_order=True).to_list()
         self._frames, self._rows = FrameStore(index, datasets), frame_rows(index, datasets, items)
         self._faults = 0
 
-        noise = probe(crop_shape(embedder))
-        self.answers = answers = [embedder.embed(noise), *([embedder.features(noise)] if with_features else [])]
-        self.identity = hashlib.sha256(embedder.name.encode() + b"".join(map(np.ndarray.tobytes, answers))).hexdigest()
+        self.answers = answers = describer.answers()
+        settings = describer.settings()
+        self.settings = hashlib.sha256(settings).hexdigest()
+        self.identity = hashlib.sha256(settings + b"".join(map(np.ndarray.tobytes, answers))).hexdigest()
         self._layouts = {"done": ((len(items),), "uint64"), "raw": ((len(items), answers[0].shape[1]), "float32")}
         self._boxes = items.select(BOX).to_numpy()[:, None]
-        if with_features:
+        if describer.jitter:
             shape = (len(items), JITTERS, *answers[1].shape[1:])
             _log.info("The features take %s: %s in float16.", decimal(2 * math.prod(shape)), shape)
             self._layouts["features"] = shape, "float16"
-            jittered, self._ious = jitter(self._boxes[:, 0])
+            jittered = describer.jitter.copies(self._boxes[:, 0])
+            self._ious = ious_with(self._boxes[:, 0], jittered)
             self._boxes = np.concatenate([self._boxes, jittered], axis=1)
 
     def on_threads(self, count: int) -> Encoder:
-        return partial(encode, self._frames, self._embedder, threads=count)
+        return partial(encode, self._frames, self._describer, threads=count)
 
-    def on_pool(self, pool: Pool, load: Callable[[], Embedder]) -> Encoder:
-        """Return an encoder that runs on the pool. Each worker calls `load` once, for its own copy of the embedder."""
-        return partial(pool.map, RemoteEncoder(self._frames, load, self.answers[0]))
+    def on_pool(self, pool: Pool, networks: Networks) -> Encoder:
+        """Return an encoder that runs on the pool. Each worker loads its own copy of the networks, once."""
+        return partial(pool.map, RemoteEncoder(self._frames, networks.for_worker().load, self.answers))
 
     def run(
         self, work: Work, pool: Pool, encoder: Encoder, progress: bool
-    ) -> tuple[pl.DataFrame, Embedded, Features | None]:
-        """Return the items whose frames could be read, with their embeddings (N, D) and features."""
+    ) -> tuple[np.ndarray, Embedded, Features | None]:
+        """Return which items' frames could be read, and those items' embeddings (N, D) and features."""
         sources, stamps = item_sources(self._index, self._items, pool)
         done, raw, *pooled = work.arrays("embed", **self._layouts)  # `done` has the source of what `raw` holds.
         order = np.argsort(self._rows, kind="stable")
@@ -76,8 +81,6 @@ class Embedding:
         embedded = (positions < reached) & (done == sources) & (sources != UNKNOWN)
         if reached:
             _log.info("Resuming, with %s items embedded.", f"{embedded.sum():,}")
-        if ((done != sources) & (done != UNKNOWN)).any():
-            work.forget("search")
         reused = self._reuse(sources, raw, pooled)
         embedded[reused], done[reused] = True, sources[reused]
         waiting = order[~embedded[order]]  # Unreadable frames get another try.
@@ -88,17 +91,17 @@ class Embedding:
                 advance(batch.size)
                 self._report(batch.faults)
                 if len(batch.items):
-                    work.forget("search")
-                    raw[batch.items] = batch.vectors
+                    if batch.vectors is not None:
+                        raw[batch.items] = batch.vectors
                     if pooled:
                         pooled[0][batch.items] = batch.features
                     embedded[batch.items], done[batch.items] = True, sources[batch.items]
                     work.reach("embed", max(reached, int(positions[batch.items[-1]]) + 1))
         work.save()
-        items, features = self._items, Features(pooled[0], self._boxes[:, 1:], self._ious) if pooled else None
+        features = Features(pooled[0], self._boxes[:, 1:], self._ious) if pooled else None
         if not embedded.all():
-            items, raw, features = self._keep(embedded, raw, features, work)
-        return items, Embedded(self.identity, raw, sources[embedded], stamps), features
+            raw, features = self._keep(embedded, raw, features, work)
+        return embedded, Embedded(self.identity, raw, sources[embedded], stamps), features
 
     def _reuse(self, sources: np.ndarray, raw: np.ndarray, pooled: list[np.ndarray]) -> np.ndarray:
         """Copy what the index's mining has from the same embedder and the same pixels, and return those items."""
@@ -139,7 +142,7 @@ class Embedding:
 
     def _keep(
         self, kept: np.ndarray, raw: np.ndarray, features: Features | None, work: Work
-    ) -> tuple[pl.DataFrame, np.ndarray, Features | None]:
+    ) -> tuple[np.ndarray, Features | None]:
         if not kept.any():
             raise FramedexError("No item's frame can be read. Restore the files, or run `framedex build` again.")
         _log.warning("Unreadable frames: %d. Items left out with them: %d.", self._faults, (~kept).sum())
@@ -149,4 +152,4 @@ class Embedding:
             for row, item in enumerate(np.flatnonzero(kept)):
                 pooled[row] = features.pooled[item]
             features = Features(pooled, features.boxes[kept], features.ious[kept])
-        return self._items.filter(kept), raw[kept], features
+        return raw[kept], features

@@ -1,7 +1,8 @@
-"""The Annoy index."""
+"""The Annoy indexes: the items', which is published, and those that the search grows for itself."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ DIMENSION = 128
 NODE = np.dtype([("descendants", "<i4"), ("offset", "<f4"), ("children", "<i4", 2), ("vector", "<f4", DIMENSION)])
 
 _LEAF_SIZE, _NODES_AT_ONCE = 2 + DIMENSION, 2**14
-_TREES = 16
+_TREES, _SCRATCH_TREES = 16, 8
 # Annoy's own `search_k` inspects one candidate per tree and result, which misses a tenth of 256 near tracks.
 _INSPECTED_PER_RESULT, _LEAST_INSPECTED = 4 * _TREES, 20_000
 
@@ -27,14 +28,34 @@ def _empty_forest() -> Any:
     return AnnoyIndex(DIMENSION, METRIC)
 
 
-def grow_forest(embeddings: np.ndarray, path: Path) -> None:
+def grow_forest(embeddings: Iterable[np.ndarray], path: Path, trees: int = _TREES) -> None:
     annoy = _empty_forest()
     annoy.set_seed(1)
-    for item, embedding in enumerate(np.asarray(embeddings)):
+    for item, embedding in enumerate(embeddings):
         annoy.add_item(item, embedding.tolist())
-    annoy.build(_TREES, n_jobs=1)  # With threads, the trees would depend on the machine.
+    annoy.build(trees, n_jobs=1)  # With threads, the trees would depend on the machine.
     annoy.save(str(path))
     annoy.unload()
+
+
+class ScratchForest:
+    """A mapped Annoy file that this mining has grown. It pickles as its path."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._annoy = path, _empty_forest()
+        self._annoy.load(str(path))
+
+    @classmethod
+    def grown(cls, vectors: Iterable[np.ndarray], path: Path) -> Self:
+        grow_forest(vectors, path, _SCRATCH_TREES)
+        return cls(path)
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return ScratchForest, (self._path,)
+
+    def nearest(self, vector: np.ndarray, count: int) -> list[int]:
+        """Return up to `count` items, nearest first."""
+        return self._annoy.get_nns_by_vector(vector.tolist(), count, search_k=count * _SCRATCH_TREES // 2)
 
 
 class Forest:

@@ -29,10 +29,12 @@ def import_original(
     *,
     datasets: Sequence[str] = (),
     split: str | None = None,
+    where: str | None = None,
     per_track: int | None = None,
     features: bool = False,
     force: bool = False,
     device: str = "cpu",
+    workers: int | None = None,
     progress: bool = False,
 ) -> Index:
     """Mine from a `folder` that holds `index_all` and, for `features`, each dataset's `det_feats_compressed`.
@@ -46,7 +48,7 @@ def import_original(
         raise FramedexError(f"{names_path}: the file is missing. Import the folder that holds `index_all`.")
     names = read_names(names_path)
     vectors = map_embeddings(names_path.with_name("index.ann"), len(names))
-    boxes = usable_boxes(index, sorted(set(datasets)) or index.datasets, [split] if split else [])
+    boxes = usable_boxes(index, sorted(set(datasets)) or index.datasets, [split] if split else [], where)
     items = _among(boxes, _match(index, names, names_path), names_path)
     items = spread(items.lazy(), per_track).collect()
     require_all_kept(index, items, force)
@@ -61,8 +63,18 @@ def import_original(
             items = items.with_columns(pl.DataFrame(np.array(true_boxes), schema=BOX, orient="row"))
         flags = ["--import", str(root), "--per-track", str(per_track or "all"), "--device", device]
         flags += (["--split", split] if split else []) + ["--features"] * features
+        flags += ["--where", where] if where is not None else []
         return finish(
-            index, work, items, embeddings, copied, source=str(root), flags=flags, device=device, progress=progress
+            index,
+            work,
+            items,
+            embeddings,
+            copied,
+            source=str(root),
+            flags=flags,
+            device=device,
+            workers=workers,
+            progress=progress,
         )
 
 

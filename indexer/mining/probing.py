@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+PROBED_FRAME = 240, 320
+PROBED_BOXES = np.array([[40, 30, 200, 150], [120, 90, 300, 220], [10, 100, 90, 230]], np.float32)
+
 _ROUNDING = 0.02  # Of an answer's length. Other hardware rounds differently, and other weights differ by far more.
 
 

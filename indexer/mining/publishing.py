@@ -93,7 +93,7 @@ def write_mining(
         for name, (array, dtype) in arrays.items():
             _save(array.astype(dtype, copy=False), draft.folder / FOLDER / f"{name}.npy", work_folder(index))
         _write_tables(draft.folder, items, embeddings)
-        grow_forest(embeddings, draft.folder / FOLDER / FOREST)
+        grow_forest(np.asarray(embeddings), draft.folder / FOLDER / FOREST)
         for name, stamps in embedded.stamps.items() if embedded else ():
             write_stamps(draft.folder, name, stamps)
         write_record(draft.folder, record)

@@ -1,17 +1,28 @@
-"""The neighbour table, by exact search: Annoy spends longer, since near items crowd into few tracks."""
+"""The neighbour table: for each item, the nearest other tracks in each split of each dataset."""
 
-from collections.abc import Iterator
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from indexer.errors import FramedexError
 from indexer.index import Index
+from indexer.mining.choosing import Chooser, Method, neighbours_of
+from indexer.mining.exact import Exact, ExactOnDevice, Vectors
 from indexer.mining.store import TRACK
+from indexer.pool import Item, Pool, Result
 
 TRACKS_PER_GROUP = 256
 
-_SCORES_AT_ONCE = 2**25
+_TASK_NS, _LEAST_TASK, _LARGEST_TASK = 2e8, 256, 2048
+
+_log = logging.getLogger("framedex")
 
 
 def check_device(device: str) -> None:
@@ -30,73 +41,6 @@ def track_numbers(items: pl.DataFrame) -> np.ndarray:
     return items.select(pl.struct(TRACK).rle_id()).to_series().to_numpy().astype(np.int64)
 
 
-class Group:
-    """The items of one dataset's split, in layers: layer j holds the j-th item of each track that has one.
-
-    Long tracks come first, so each track's nearest item is a minimum over slices.
-    """
-
-    def __init__(self, members: np.ndarray, tracks: np.ndarray, embeddings: np.ndarray) -> None:
-        names, firsts, lengths = np.unique(tracks[members], return_index=True, return_counts=True)
-        order = np.argsort(-lengths, kind="stable")
-        self.tracks, self.first_items, self.lengths = names[order], members[firsts[order]], lengths[order]
-        self.width = min(len(names), TRACKS_PER_GROUP)
-        sizes = np.searchsorted(-self.lengths, -np.arange(self.lengths[0]))
-        self.layers = list(zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True))
-        vectors = np.asarray(embeddings[np.concatenate([self.first_items[:size] + j for j, size in enumerate(sizes)])])
-        self.centre = vectors.mean(axis=0)  # Far from the origin, float32 would lose the differences.
-        vectors -= self.centre
-        self.keys = np.column_stack([vectors, np.einsum("nd,nd->n", vectors, vectors)])
-
-    def nearest(self, embeddings: np.ndarray, tracks: np.ndarray) -> np.ndarray:
-        """Return the nearest item of each of the nearest other tracks.
-
-        For Q items, the result is (Q, width), unordered and padded with -1.
-        """
-        # A score is the squared distance, less the query's squared length.
-        queries = np.column_stack([-2 * (embeddings - self.centre), np.ones(len(embeddings), np.float32)])
-        chosen, layers = self._search(queries, tracks)
-        return np.where(self.tracks[chosen] == tracks[:, None], -1, self.first_items[chosen] + layers)
-
-    def _search(self, queries: np.ndarray, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scores = queries @ self.keys.T
-        best = scores[:, : len(self.tracks)].copy()
-        for start, size in self.layers[1:]:
-            np.minimum(best[:, :size], scores[:, start : start + size], out=best[:, :size])
-        best[self.tracks == tracks[:, None]] = np.inf
-        chosen = np.argpartition(best, self.width - 1, axis=1)[:, : self.width]
-        least, layers = np.take_along_axis(best, chosen, axis=1), np.zeros_like(chosen)
-        for layer, (start, size) in enumerate(self.layers[1:], 1):
-            found = np.take_along_axis(scores, start + np.minimum(chosen, size - 1), axis=1)
-            layers[(found == least) & (chosen < size)] = layer
-        return chosen, layers
-
-
-class DeviceGroup(Group):
-    """The same search in torch."""
-
-    def __init__(self, members: np.ndarray, tracks: np.ndarray, embeddings: np.ndarray, device: str) -> None:
-        import torch
-
-        super().__init__(members, tracks, embeddings)
-        self._keys, self._tracks = (torch.as_tensor(each, device=device) for each in (self.keys, self.tracks))
-
-    def _search(self, queries: np.ndarray, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        from indexer.mining.precision import exact_products
-
-        with exact_products(self._keys.device):
-            scores = self._keys.new_tensor(queries) @ self._keys.T
-        best = scores[:, : len(self.tracks)]
-        layers = self._tracks.new_zeros(best.shape)
-        for layer, (start, size) in enumerate(self.layers[1:], 1):
-            found = scores[:, start : start + size]
-            layers[:, :size].masked_fill_(found < best[:, :size], layer)
-            best[:, :size].clamp_(max=found)
-        best.masked_fill_(self._tracks == self._tracks.new_tensor(tracks)[:, None], np.inf)
-        chosen = best.topk(self.width, largest=False, sorted=False).indices
-        return chosen.cpu().numpy(), layers.gather(1, chosen).cpu().numpy()
-
-
 def group_members(index: Index, items: pl.DataFrame) -> list[np.ndarray]:
     """Return the item numbers of each (dataset, split)."""
     splits = index.sequences.select("dataset", "sequence", "split")
@@ -106,30 +50,57 @@ def group_members(index: Index, items: pl.DataFrame) -> list[np.ndarray]:
     return [members.to_numpy().astype(np.int64) for members in groups["item"]]
 
 
+def threads(count: int) -> Pool:
+    """Return a pool of threads, which share the embeddings. NumPy and Annoy release the GIL."""
+    return Pool(count, partial(_map_on_threads, count=count) if count > 1 else map)
+
+
+def _map_on_threads(function: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
+    pool, pending = ThreadPoolExecutor(count), deque[Future[Result]]()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * count:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Task(NamedTuple):
+    """Some `items`, to be given their neighbours in one `group`."""
+
+    group: int
+    items: np.ndarray
+
+
 class Search:
-    """Finds rows of the neighbour table, which is `width` wide."""
+    """A picklable function that does one of its `tasks`. Group g fills `columns[g]` of the table.
 
-    def __init__(self, index: Index, items: pl.DataFrame, embeddings: np.ndarray, device: str) -> None:
-        self._embeddings, self._tracks = np.asarray(embeddings), track_numbers(items)
-        arguments = [(members, self._tracks, self._embeddings) for members in group_members(index, items)]
-        self._groups = [Group(*each) if device == "cpu" else DeviceGroup(*each, device) for each in arguments]
-        self.width = sum(group.width for group in self._groups)
+    `groups` has the items of each. A device searches exactly, since it does that faster than the CPU finds candidates.
+    """
 
-    def batches(self, first: int) -> Iterator[slice]:
-        count = len(self._tracks)
-        size = int(np.clip(_SCORES_AT_ONCE // max(len(group.keys) for group in self._groups), 16, 256))
-        return (slice(start, min(start + size, count)) for start in range(first, count, size))
+    def __init__(self, vectors: Vectors, groups: list[np.ndarray], device: str, pool: Pool) -> None:
+        self._vectors, chooser = vectors, Chooser(vectors, pool)
+        self._widths = [min(len(np.unique(vectors.tracks[members])), TRACKS_PER_GROUP) for members in groups]
+        self.width, stops = sum(self._widths), accumulate(self._widths)
+        self.columns = [slice(stop - width, stop) for stop, width in zip(stops, self._widths, strict=True)]
+        self._methods: list[Method] = [
+            chooser.cheapest(members, width) if device == "cpu" else ExactOnDevice(vectors, members, device)
+            for members, width in zip(groups, self._widths, strict=True)
+        ]
+        if approximate := sum(not isinstance(method, Exact) for method in self._methods):
+            _log.info("Splits that are searched through shortlists: %d of %d.", approximate, len(groups))
 
-    def rows(self, batch: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Return a batch's neighbours and distances, both (items of the batch, width)."""
-        blocks = [self._block(group, batch) for group in self._groups]
-        return np.hstack([found for found, _ in blocks]), np.hstack([distances for _, distances in blocks])
+    def tasks(self) -> list[Task]:
+        """Return the same tasks for any number of workers, since a product's rounding can depend on its batch."""
+        tasks = []
+        for group, method in enumerate(self._methods):
+            blocks, size = method.blocks, int(np.clip(_TASK_NS / method.cost, _LEAST_TASK, _LARGEST_TASK))
+            order = np.argsort(blocks, kind="stable")
+            tasks += [Task(group, items) for items in np.split(order, range(size, len(order), size))]
+        return tasks
 
-    def _block(self, group: Group, batch: slice) -> tuple[np.ndarray, np.ndarray]:
-        queries = self._embeddings[batch]
-        found = group.nearest(queries, self._tracks[batch])
-        offsets = self._embeddings[found]
-        offsets -= queries[:, None]
-        distances = np.where(found < 0, np.inf, np.sqrt(np.einsum("qnd,qnd->qn", offsets, offsets)))
-        order = np.lexsort((found, distances))
-        return np.take_along_axis(found, order, axis=1), np.take_along_axis(distances, order, axis=1)
+    def __call__(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
+        """Return the task's neighbours and distances, both (items, the group's columns)."""
+        return neighbours_of(self._vectors, self._methods[task.group], self._widths[task.group], task.items)

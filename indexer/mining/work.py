@@ -41,6 +41,7 @@ class Work:
         except (FileNotFoundError, ValueError):  # A power cut can leave it empty, and the work is then done again.
             state = {}
         self.done: dict[str, int] = state.get("done", {})
+        self._inputs: dict[str, str] = state.get("inputs", {})
         # Resumed work keeps its first answers, so that small differences cannot add up.
         self._answers = [np.array(answer, np.float32) for answer in state.get("answers", [])]
         if self.done and (state.get("identity") != identity or not agree(answers, self._answers)):
@@ -80,16 +81,20 @@ class Work:
         if time.monotonic() - self._saved_at > _SAVE_EVERY_S:
             self.save()
 
-    def forget(self, stage: str) -> None:
-        if self.done.pop(stage, None):
-            self.save()
+    def forget_unless(self, stage: str, inputs: str) -> None:
+        """Start the stage afresh unless its saved steps were made from `inputs` with this digest."""
+        if self._inputs.get(stage) != inputs:
+            self._inputs[stage] = inputs
+            if self.done.pop(stage, None):
+                self.save()
 
     def save(self) -> None:
         for array in self._arrays:
             array.flush()
         draft = self._state.with_suffix(".draft")
         answers = [answer.tolist() for answer in self._answers]
-        draft.write_text(json.dumps({"identity": self._identity, "answers": answers, "done": self.done}))
+        state = {"identity": self._identity, "answers": answers, "done": self.done, "inputs": self._inputs}
+        draft.write_text(json.dumps(state))
         draft.replace(self._state)
         self._saved_at = time.monotonic()
 

@@ -101,8 +101,8 @@ def test_an_index_takes_its_own_embeddings_back(index):
 def test_a_faulty_frame_of_embeddings_is_named(index):
     with pytest.raises(FramedexError, match=r"the DataFrame of embeddings: .*track"):
         indexer.mine(index, embeddings=random_rows(index).drop("track"))
-    with pytest.raises(TypeError, match="LazyFrame, not ndarray"):
-        indexer.mine(index, embeddings=np.zeros((72, 4)))
+    with pytest.raises(TypeError, match="LazyFrame, not list"):
+        indexer.mine(index, embeddings=[[0.0]] * 72)
 
 
 def test_autocast_changes_neither_the_search_nor_the_embeddings(index):

@@ -226,20 +226,21 @@ def test_interrupted_work_is_reused_for_the_same_settings(index, monkeypatch, pe
 
 
 def test_an_interrupted_search_goes_on_where_it_stopped(index, monkeypatch):
-    monkeypatch.setattr(search, "_SCORES_AT_ONCE", 1)
-    whole, starts, rows = Mined(indexer.mine(index)), [], search.Search.rows
+    monkeypatch.setattr(search, "_LARGEST_TASK", 32)
+    whole, started, do = Mined(indexer.mine(index)), [], search.Search.__call__
 
-    def counted(self, batch):
-        starts.append(batch.start)
-        if len(starts) == 2:
+    def counted(self, task):
+        started.append((task.group, task.items[0]))
+        if len(started) == 4:
             raise KeyboardInterrupt
-        return rows(self, batch)
+        return do(self, task)
 
-    monkeypatch.setattr(search.Search, "rows", counted)
+    monkeypatch.setattr(search.Search, "__call__", counted)
     with pytest.raises(KeyboardInterrupt):
-        indexer.mine(index)
-    np.testing.assert_array_equal(Mined(indexer.mine(index)).neighbours, whole.neighbours)
-    assert starts == [0, 16, 16, 32, 48]
+        indexer.mine(index, workers=1)
+    np.testing.assert_array_equal(Mined(indexer.mine(index, workers=1)).neighbours, whole.neighbours)
+    assert started[:6] == [(0, 0), (0, 32), (1, 0), (1, 32), (1, 32), (2, 0)]
+    assert len(started) == len(set(started)) + 1
 
 
 def test_the_command_says_what_it_does(index, capsys):
