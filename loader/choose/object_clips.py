@@ -70,9 +70,8 @@ class AnnotatedClips(Sampler):
         )
         usable, has_object = eligible.flags()[annotated], (counts > 0)[annotated]
         self._usable, self._has_object = SlotSet(usable), SlotSet(has_object)
-        fits, forwards = self._possible_starts(usable, has_object, 1)
-        backwards = self._possible_starts(usable, has_object, -1)[1] if self.p_reverse else forwards
-        starts = backwards if self.p_reverse == 1 else forwards
+        fits, forwards, backwards = self._possible_starts(usable, has_object)
+        starts = forwards | backwards
         for passes, fault in (
             (fits, f"it starts no run of {self.frames} such frames at a stride of {self._strides[0]}"),
             (starts, _lacks_object(catalog, "it has" if self.objects_in == "first" else "its clip has")),
@@ -83,36 +82,44 @@ class AnnotatedClips(Sampler):
         eligible.flags()
         catalog.chosen_frames += np.packbits(annotated).tobytes()  # A saved state must notice newly labelled frames.
 
-        self._starts, self._backward_starts = SlotSet(starts), SlotSet(backwards)
-        counts = self._starts.count(*self._ranks)
+        self._forwards, self._backwards = SlotSet(forwards), SlotSet(backwards)
+        counts = SlotSet(starts).count(*self._ranks)
         if self.passes == "starts":
             items, dataset = np.flatnonzero(starts), np.repeat(sequences.dataset, counts)
         else:
             items, dataset = np.flatnonzero(counts), sequences.dataset[counts > 0]
         self._passes, self.length = shuffled_passes(items, dataset, catalog.weights), len(items) * self.repeats
 
-    def _possible_starts(self, usable: np.ndarray, has_object: np.ndarray, direction: int) -> tuple[np.ndarray, ...]:
-        """Return the frames from which a clip at the least stride fits, and those whose clip has its objects too."""
-        (low, high), step = self._ranks, direction * self._strides[0]
-        rank, is_still = np.arange(len(usable)), np.repeat(self._is_still, high - low)
-        room = np.repeat(high - 1, high - low) - rank if direction > 0 else rank - np.repeat(low, high - low)
-        fits, any_object = usable & (room >= (self.frames - 1) * abs(step)), has_object.copy()
+    def _possible_starts(self, usable: np.ndarray, has_object: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the frames that start a run at the least stride, and those whose run is a clip forwards and backwards.
+
+        A start is a run's earliest frame in either direction, so `p_reverse` never changes which runs there are.
+        """
+        (low, high), step = self._ranks, self._strides[0]
+        room, is_still = np.repeat(high - 1, high - low) - np.arange(len(usable)), np.repeat(self._is_still, high - low)
+        fits, in_any, in_last = usable & (room >= (self.frames - 1) * step), has_object.copy(), has_object
         for place in range(1, self.frames):
             fits &= np.roll(usable, -place * step)
-            any_object |= np.roll(has_object, -place * step)
+            in_any |= (in_last := np.roll(has_object, -place * step))
         fits = np.where(is_still, usable, fits)
-        return fits, fits & np.where(is_still | (self.objects_in != "any"), has_object, any_object)
+        ends = (in_any, in_any) if self.objects_in == "any" else (has_object, in_last)
+        forwards, backwards = (fits & np.where(is_still, has_object, each) for each in ends)
+        return fits, forwards & (self.p_reverse < 1), backwards & (self.p_reverse > 0)
 
     def __call__(self, draws: Draws) -> Record:
         item = self._passes.draw(draws)
         sequence = np.searchsorted(self._ranks.high, item, side="right") if self.passes == "starts" else item
-        own = self._ranks.take(sequence)
-        start = item if self.passes == "starts" else _pick(draws, "start", self._starts, own)
-        backwards = (draws.uniform("reverse") < self.p_reverse) & (self._backward_starts.count(*own) > 0)
-        start = np.where(backwards, _pick(draws, "backward start", self._backward_starts, own), start)
-        step = np.where(backwards, -1, 1) * ~self._is_still[sequence]
-        step *= self._fitting_stride(draws, start, step, own)
-        return Record.of_rows(self._catalog, self._annotated.select(self._run(start, step)))
+        own, moves = self._ranks.take(sequence), ~self._is_still[sequence]
+        within = Span(item, item + 1) if self.passes == "starts" else own
+        # As if a start and a direction were drawn until they made a clip.
+        ahead = (1 - self.p_reverse) * self._forwards.count(*within)
+        back = self.p_reverse * self._backwards.count(*within)
+        is_reversed = draws.uniform("reverse") < back / (ahead + back)
+        latest = _pick(draws, "start", self._backwards, within) + (self.frames - 1) * self._strides[0] * moves
+        first = np.where(is_reversed, latest, _pick(draws, "start", self._forwards, within))
+        step = np.where(is_reversed, -1, 1) * moves
+        step *= self._fitting_stride(draws, first, step, own)
+        return Record.of_rows(self._catalog, self._annotated.select(self._run(first, step)))
 
     def _fitting_stride(self, draws: Draws, start: np.ndarray, direction: np.ndarray, own: Span) -> np.ndarray:
         least, most = self._strides

@@ -194,3 +194,23 @@ def test_what_cannot_serve_is_refused(scenes):
             sam2(**options)
     with pytest.raises(ValueError, match=r"takes a batch of recipes\.sam2"):
         compat.sam2(loader.Loader(scenes, loader.recipes.clips(size=16), datasets="videos").sample(0))
+
+
+def clips_of(index, recipe, **options):
+    plan = loader.Loader(index, recipe, datasets="videos", **options).plan()
+    return plan.group_by("sample").agg(pl.col("sequence").first(), "frame").drop("sample").rows()
+
+
+def test_a_reversed_pass_has_each_run_once_even_in_a_video_of_just_that_length(scenes):
+    recipe = sam2(frames=5, p_reverse=1, passes="starts", repeats=1)
+    runs = [("long", list(range(last, last - 5, -1))) for last in range(4, 20)]
+    assert sorted(clips_of(scenes, recipe)) == [*runs, ("short", [4, 3, 2, 1, 0])]
+    assert clips_of(scenes, recipe, exclude=["long"]) == [("short", [4, 3, 2, 1, 0])]
+
+
+def test_a_direction_is_drawn_again_until_the_first_frame_has_an_object(scenes):
+    """The object is in frames 14 to 19, which begin one clip forwards and six backwards."""
+    where = (pl.col("track") == 5) & (pl.col("frame") >= 14)
+    found = [frames for _, frames in clips_of(scenes, sam2(frames=6, p_reverse=0.5), where=where, samples=1400)]
+    assert {frames[0] for frames in found} == set(range(14, 20))
+    assert np.mean([frames[0] < frames[1] for frames in found]) == pytest.approx(1 / 7, abs=0.03)
