@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loader.parts import AroundBox, Crops, NearFrames, Recipe, Record, Windows, WithAbsences, with_options
+from loader.parts import AroundBox, Crops, NearFrames, Recipe, Record, WithAbsences, with_options
 
 _CROPS = Crops(
     crop="zeros",
@@ -36,7 +36,9 @@ def ostrack(crops: Crops, frames: NearFrames, *, p_absent: float = 0) -> Recipe:
 
 
 class _AroundBoxOrCentre(AroundBox):
-    def __call__(self, record: Record) -> Windows:
+    """Where the object is hidden, a central box takes its place, also in the batch: MixFormer scores that box."""
+
+    def jitters(self, record: Record) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         central = _CENTRAL_BOX * record.sizes[..., [1, 0, 1, 0]].astype(np.float32)
         record.boxes = np.where(record.extras["is_hidden"][..., None], central, record.boxes)
-        return super().__call__(record)
+        return super().jitters(record)
