@@ -23,6 +23,9 @@ def encode_polygons(polygons: list[list[float]], width: int, height: int, longes
 def compress_runs(runs: list[int], /) -> str:
     """The compressed RLE of these lengths of runs."""
 
+def rle_columns(counts: str, width: int, height: int, /) -> np.ndarray | None:
+    """The mask of a compressed RLE as uint8 (width, height), or None if that is damaged."""
+
 class File:
     """Stored bytes that a sample will need."""
 

@@ -10,6 +10,7 @@
 #include "png_values.hpp"
 #include "polygons.hpp"
 #include "pool.hpp"
+#include "rle.hpp"
 
 using namespace framedex;
 using namespace pybind11::literals;
@@ -145,6 +146,7 @@ PYBIND11_MODULE(_framedex, module) {
     module.def("seek_table", &seek_table);
     module.def("encode_polygons", &polygons::encode);
     module.def("compress_runs", &polygons::compressed);
+    module.def("rle_columns", &rle::columns);
     module.def("effort",
                [] { return std::tuple(effort.reading_s, effort.decoding_s, effort.bytes_read, effort.files_opened); });
 
