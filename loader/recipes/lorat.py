@@ -97,7 +97,7 @@ def _on_whole_pixels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Change a mapping so that it stretches whole pixels of the frame over whole pixels of the crop."""
     ends = (0, 0, _NEARLY_ONE, _NEARLY_ONE)
-    covered = np.floor(_moved(frames, scale, shift).clip(0, size) + ends)
+    covered = np.floor(_moved(frames * (0, 0, 1, 1), scale, shift).clip(0, size) + ends)
     shown = np.floor(_moved(covered, 1 / scale, -shift / scale) + ends).clip(0, frames)
     is_shown = (_sides(covered) > 0) & (_sides(shown) > 0)
     scale = np.where(is_shown, _sides(covered) / _sides(shown).clip(1), scale)
