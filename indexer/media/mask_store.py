@@ -41,10 +41,11 @@ class MaskStore:
 
     def encoded_slots(self) -> np.ndarray:
         """Return the slots whose masks lie in the index, and not in a file."""
-        slots = (table.take("slot", np.arange(len(table))).to_numpy() for table in self._encoded)
-        return np.concatenate(
-            [own.astype(np.int64) + start for own, start in zip(slots, self._slot_starts, strict=False)]
-        )
+        slots = [np.empty(0, np.int64)]
+        for table, start in zip(self._encoded, self._slot_starts, strict=False):
+            if len(table):
+                slots.append(table.take("slot", np.arange(len(table))).to_numpy().astype(np.int64) + start)
+        return np.concatenate(slots)
 
     def files(self, frame_rows: np.ndarray) -> list[str | None]:
         """Return the file that each frame's masks are read from, or None where they lie in the index."""
