@@ -29,10 +29,10 @@ class Rle(NamedTuple):
         return _checked(runs, self.width, self.height)
 
     def pixels(self) -> np.ndarray:
-        """Decode the mask to uint8 (height, width) of 0 and 1."""
-        runs = self.runs()
-        columns = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs)
-        return cv2.transpose(columns.reshape(self.width, self.height))
+        """Decode the mask to uint8 (height, width) of 0 and 1. Damage is a ValueError."""
+        if (columns := _framedex.rle_columns(self.counts, self.width, self.height)) is None:
+            raise ValueError(f"{_GARBLED}, or its runs do not add up to {self.width} x {self.height} pixels")
+        return cv2.transpose(columns)
 
 
 def extents(masks: Sequence[Rle]) -> tuple[np.ndarray, np.ndarray]:

@@ -52,6 +52,7 @@ def write_frames(folder, numbers):
 def test_rle_agrees_with_pycocotools(masks):
     theirs, ours = list(map(encoded, masks)), list(map(from_pixels, masks))
     assert [each.counts for each in ours] == [each["counts"] for each in theirs]
+    assert all(np.array_equal(each.pixels(), mask) for each, mask in zip(ours, masks, strict=True))
     boxes, pixels = extents(ours)
     assert pixels.tolist() == [mask.sum() for mask in masks]
     for box, mask in zip(boxes.tolist(), masks, strict=True):
@@ -63,6 +64,8 @@ def test_rle_agrees_with_pycocotools(masks):
 def test_damaged_rle_is_refused_among_sound_ones(counts):
     with pytest.raises(ValueError, match=r"garbled|add up"):
         extents([Rle(2, 3, "33"), Rle(2, 3, counts), Rle(2, 3, "6")])
+    with pytest.raises(ValueError, match=r"garbled|add up"):
+        Rle(2, 3, counts).pixels()
 
 
 def test_manual_and_automatic_masklets(root, build):
