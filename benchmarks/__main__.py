@@ -48,6 +48,8 @@ BENCHMARKS = {
         building.pack,
         scale.scale,
         mining.mining,
+        mining.mining_shapes,
+        mining.mining_million,
         embedders.embedders,
     )
 }
