@@ -6,6 +6,7 @@
 #include "colour.hpp"
 #include "resampling.hpp"
 #include "shrinking.hpp"
+#include "turning.hpp"
 #include "window.hpp"
 
 namespace framedex {
@@ -48,15 +49,19 @@ struct Need {
     Affine to_frame() const { return Affine::shift(region.left, region.top).then(Affine::scaling(step, step)); }
 };
 
-// Shrink `source` to the output's scale with antialiasing, and turn the result.
+// Shrink `source` with antialiasing along each axis that the output shrinks, and turn the result.
 inline void shrink_and_warp(const Pixels& source, const Affine& to_output, const Pixels& out) {
     thread_local Bytes scratch;
     const int width = limited(std::ceil(source.width * to_output.x_scale()), 1, source.width);
     const int height = limited(std::ceil(source.height * to_output.y_scale()), 1, source.height);
     const Affine to_small = Affine::scaling(double(width) / source.width, double(height) / source.height);
-    const Pixels small = Pixels::within(scratch, height, width, source.channels);
-    without_gil([&] { shrink_upright(source, to_small, 1, small); });
-    Libraries::get().warp(small, to_small.inverse().then(to_output), out);
+    const Affine from_small = to_small.inverse().then(to_output);
+    const Pixels small = Pixels::within(scratch, height + 4, width, source.channels).part({0, 0, width, height});
+    const bool is_done = without_gil([&] {
+        to_small.is_identity() ? source.copy_to(small) : shrink_upright(source, to_small, 1, small);
+        return turning::resample(small, from_small, out);
+    });
+    if (!is_done) Libraries::get().warp(small, from_small, out);
 }
 
 inline void paint_window(const Window& window, const Pixels& source, const Affine& to_frame, const Pixels& out) {
@@ -79,7 +84,7 @@ inline void paint_window(const Window& window, const Pixels& source, const Affin
         without_gil(
             [&] { (is_filtered ? shrink_upright : resample_upright)(source, to_output, window.brightness, painted); });
     } else {
-        is_filtered ? shrink_and_warp(source, to_output, painted) : libraries.warp(source, to_output, painted);
+        window.antialias ? shrink_and_warp(source, to_output, painted) : libraries.warp(source, to_output, painted);
         if (window.brightness != 1) libraries.brighten(painted, window.brightness);
     }
     if (window.blur_width) libraries.blur_rows(painted, window.blur_width);

@@ -97,6 +97,13 @@ def test_a_turned_window_is_antialiased_too(scene):
     assert np.abs(painted(index, (0, 0, 301, 203), (40, 40), 90, antialias=True)[0] - expected).mean() < 1
 
 
+@pytest.mark.parametrize("size", [(90, 3), (201, 307)])
+def test_antialiasing_leaves_a_turned_enlargement_as_it_is(scene, size):
+    region = 250, 170, 250 + size[1] / 2.3, 170 + size[0] / 1.7
+    plain, filtered = (painted(scene[0], region, size, 25, antialias=each)[0].astype(int) for each in (False, True))
+    assert np.abs(plain - filtered).max() <= 1
+
+
 @pytest.mark.parametrize("degrees", [0, 20])
 @pytest.mark.parametrize("fill", [(123, 116, 103), "mean"])
 def test_the_fill_is_where_no_frame_shows(scene, fill, degrees):
