@@ -169,7 +169,7 @@ class Files:
 
     def absolute(self, path: str) -> str:
         """Return the absolute form of a path. One that leaves the root raises `UnreadableFile`."""
-        if is_absolute(path) or ".." in path.split("/") or "\0" in path:
+        if not stays_inside(path):
             raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
         return f"{self._root}/{path}"
 
@@ -266,6 +266,11 @@ def _first_few(names: Iterable[str], count: int) -> list[str]:
 def is_clutter(name: str) -> bool:
     """Return whether the name is that of a hidden file, or of one that an operating system leaves behind."""
     return name.startswith(".") or name in _CLUTTER
+
+
+def stays_inside(path: str) -> bool:
+    """Return whether a path that an annotation file gives can only lead to a place in the dataset's root."""
+    return not is_absolute(path) and ".." not in path.split("/") and "\0" not in path
 
 
 def join(*parts: str) -> str:

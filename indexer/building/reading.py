@@ -293,7 +293,8 @@ def _why_nothing(source: Located, jobs: list[Job | Part], splits: list[str], tal
     known = sorted(tally.splits | {name for job in jobs for name in (job.split, *job.lists) if name})
     if splits and jobs and not set(splits) & set(known):
         return f"{source.root}: no sequence is in {', '.join(splits)}. Its splits are: {', '.join(known) or 'none'}."
-    advice = root_advice(source.root, source.format)
+    # Whoever named a file wants to know what is wrong with it, and not what else lies near it.
+    advice = "" if "file" in source.options and tally.first_problem else root_advice(source.root, source.format)
     if (problem := tally.first_problem) and not advice:
         advice = f"The first fault: {problem.path or problem.sequence}: {problem.message}."
     return f"{source.root}: nothing here can be read as {source.format}. {advice or 'Check the path and the format.'}"

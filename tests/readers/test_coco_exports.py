@@ -6,12 +6,14 @@ import shutil
 import polars as pl
 import pytest
 
+import indexer
 from indexer.exports.coco import export_coco
 from indexer.files import Files
 from indexer.readers import coco
 from tests.datasets import write_image, write_text
 from tests.readers.tables import BOX, column, faults, rows
 from tests.readers.test_coco import box, write_coco
+from tests.videos import shown_number, write_video
 
 POLYGON = [[10, 10, 30, 10, 30, 20, 10, 20]]
 BRUSH = {"size": [48, 64], "counts": [48 * 10 + 5, 3, 45, 3, 48 * 53 - 8]}  # columns 10 and 11, rows 5 to 7
@@ -59,6 +61,30 @@ def test_each_subset_has_its_folder(root, build):
     }
     shutil.rmtree(root / "images")
     assert len(column(build(root, "coco").boxes, "track")) == 3
+
+
+@pytest.mark.parametrize("tracked", [{"track_id": 0}, {}])
+def test_a_clip_takes_the_place_of_the_pictures(root, build, tmp_path, tracked):
+    export = root / "export"
+    write_coco(export / "annotations/instances_default.json", frame_names(2, 5), [shape(1, 1, **tracked)])
+    clip = write_video(root / "street.mp4", 6, (64, 48))
+    download = shutil.make_archive(export, "zip", export)
+    for index in (build(download, "coco"), build(export, "coco", video=clip)):
+        assert [shown_number(index.read_frame("coco", "street", frame)) for frame in (0, 1)] == [2, 5]
+        assert rows(index.boxes, "sequence", "frame") == [("street", 1)]
+        assert not column(index.problems, "kind")
+    write_video(clip, 6, (80, 48))
+    with pytest.raises(indexer.FramedexError, match="it is 80 x 48, but was labelled as 64 x 48"):
+        build(download, "coco")
+
+
+def test_the_only_clip_is_not_given_to_each_of_several_subsets(root, build):
+    write_video(root / "street.mp4", 3, (64, 48))
+    for subset in ("Train", "Test"):
+        write_coco(root / f"annotations/instances_{subset}.json", frame_names(0, 1), [shape(1, 1, track_id=0)])
+    assert not any(column(build(root, "coco").frames, "exists"))
+    with pytest.raises(indexer.FramedexError, match="needs one annotation file"):
+        build(root, "coco", video="street.mp4")
 
 
 def test_tracks_make_a_video(root, build):

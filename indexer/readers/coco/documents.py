@@ -36,6 +36,9 @@ class Document:
             take_each(files, path, section, content.pop(section, None) or (), take)
         take_each(files, path, "annotations", parsed(files, path, self._place(annotations)), self._add_annotation)
         self.clips = self._sorted_videos()
+        if not self._videos and (clip := finder.in_video_file(list(self._images.values()), path, split)):
+            self.clips.append(clip)
+            return
         if not self._videos and any(is_tracked(annotation) for _, annotation in annotations):
             subset = subset_of(path)
             self.clips += join_frames(self._stills, files.root_name if subset == "default" else subset)
