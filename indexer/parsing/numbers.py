@@ -76,13 +76,13 @@ def count_title_lines(lines: list[str], expected_rows: int | None = None) -> int
     """
     count = 0
     for line in lines[:_TITLE_LINES]:
-        if len(lines) - count == expected_rows or not (_is_wordy(line) or (count and _is_blank(line))):
+        if len(lines) - count == expected_rows or not (_is_wordy(line) or (count and is_blank(line))):
             break
         count += 1
     return count
 
 
-def _is_blank(line: str) -> bool:
+def is_blank(line: str) -> bool:
     """Return whether a line is empty, or has only separators, which is how a spreadsheet writes an empty row."""
     return not line.strip(' \t,;"')
 
@@ -97,7 +97,7 @@ def _is_wordy(line: str) -> bool:
 def read_frame_lines(files: Files, path: str, expected_rows: int | None) -> list[str]:
     """Return the lines, without the empty rows at the end that no frame is left for."""
     lines = read_lines(files, path)
-    while len(lines) > (expected_rows or 0) and _is_blank(lines[-1]):
+    while len(lines) > (expected_rows or 0) and is_blank(lines[-1]):
         lines.pop()
     if len(lines) > limits.FRAMES_PER_SEQUENCE:
         reason = f"{len(lines):,} lines is past the limit of {limits.FRAMES_PER_SEQUENCE:,}; split the video"
@@ -110,10 +110,10 @@ def frame_lines(files: Files, path: str, lines: list[str], titles: int, expected
     numbered = list(enumerate(lines[titles:], titles + 1))
     if not expected_rows or len(numbered) <= expected_rows:
         return numbered
-    filled = [each for each in numbered if not _is_blank(each[1])]
+    filled = [each for each in numbered if not is_blank(each[1])]
     if len(filled) != expected_rows:
         return numbered
-    first = next(number for number, line in numbered if _is_blank(line))
+    first = next(number for number, line in numbered if is_blank(line))
     message = f"{len(numbered) - len(filled)} blank lines are skipped, as the others match the frames; remove them"
     files.report("bad_line", message, path, first, severity="warning")
     return filled
@@ -184,7 +184,7 @@ def read_absence_flags(
 
 def _flag_fields(files: Files, path: str, count: int) -> list[Line]:
     lines = read_frame_lines(files, path, count)
-    filled = [each for each in enumerate(lines, 1) if not _is_blank(each[1])]
+    filled = [each for each in enumerate(lines, 1) if not is_blank(each[1])]
     if len(filled) <= _TITLE_LINES + 1 and (data := filled[count_title_lines([line for _, line in filled]) :]):
         (number, line), *others = data
         if not others and len(fields := _fields(line)) > 1:

@@ -254,7 +254,8 @@ def test_a_broken_number_does_not_pass_for_a_tenth_column(root, build, line):
 
 
 def test_empty_rows_of_a_spreadsheet(root, build):
-    index = build(write_clip(root, lines().replace(",", ";") + ";;;;;;;;\r\n" * 2), "mot")
+    text = lines().replace(",", ";").replace("\n", "\n;;;;;;;;\n  \n") + ";;;;;;;;\r\n" * 2
+    index = build(write_clip(root, text), "mot")
     assert (column(index.boxes, "x1"), column(index.problems, "message")) == ([1, 2, 3], [])
 
 

@@ -10,7 +10,7 @@ from indexer import limits
 from indexer.columns import run_lengths
 from indexer.errors import UnreadableFile
 from indexer.files import Files
-from indexer.parsing.numbers import Line, count_title_lines, report_lines, split_numbers, thousands_lines
+from indexer.parsing.numbers import Line, count_title_lines, is_blank, report_lines, split_numbers, thousands_lines
 from indexer.parsing.text import ascii_of, read_lines
 
 FRAME, ID, BOX, FLAG, CLASS = 0, 1, slice(2, 6), 6, 7
@@ -73,10 +73,8 @@ def read_still_rows(files: Files, path: str) -> Rows:
 
 def _data_lines(files: Files, path: str) -> list[Line]:
     lines = read_lines(files, path)
-    while lines and not lines[-1].strip(' \t,;"'):  # A spreadsheet's empty rows.
-        lines.pop()
     titles = count_title_lines(lines)
-    return list(enumerate(lines[titles:], titles + 1))
+    return [(number, line) for number, line in enumerate(lines[titles:], titles + 1) if not is_blank(line)]
 
 
 def _parse(files: Files, path: str, numbered: list[Line], lead: tuple[int, ...] = ()) -> np.ndarray:

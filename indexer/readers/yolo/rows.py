@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from indexer.errors import UnreadableFile
 from indexer.files import Files
-from indexer.parsing.numbers import Line, count_title_lines, report_lines, split_numbers
+from indexer.parsing.numbers import Line, count_title_lines, is_blank, report_lines, split_numbers
 from indexer.parsing.text import ascii_of, read_lines
 
 NO_TRACK = -1
@@ -52,7 +52,7 @@ def read_label_file(files: Files, path: str) -> LabelFile:
     for line in enumerate(lines, 1):
         if values := _values(line[1]):
             rows.setdefault(values, line)
-        elif line[1].strip(' \t,;"'):
+        elif not is_blank(line[1]):
             bad.append(line)
     if bad:
         titles = count_title_lines(lines) if rows else 0
