@@ -69,7 +69,6 @@ class Sequences:
                 "number": _spread(numbers, frame_counts, 0, np.int64),
                 "size": _spread([each.size for each in frames], frame_counts, 0, np.int32, 2),
                 "mask_path": _spread([each.mask_paths or None for each in frames], frame_counts, None, object),
-                "zip_span": _spread([each.zip_spans for each in frames], frame_counts, 0, np.int64, 2),
                 "annotated": _spread([each.annotated for each in frames], frame_counts, np.nan, "f4"),
             },
             {

@@ -64,7 +64,7 @@ class Frames:
     """A sequence's N frames in order. `paths` are relative to the dataset's root.
 
     `size` is (width, height), once or per frame, with 0 or None where unknown. `numbers` are the dataset's
-    own frame numbers. `zip_spans` (N, 2) gives the offset and length of frames that lie in a zip file.
+    own frame numbers. `zip_spans` has no effect, as the build finds where in a zip the frames lie.
     `annotated` marks the frames that somebody labelled, even if they hold no object. By default those are the
     frames with a box or a mask file. A frame with a valid box always counts.
     """

@@ -16,7 +16,7 @@ from indexer.errors import FramedexError, UnreadableFile
 from indexer.files import Files, Input, join
 from indexer.index import Index
 from indexer.media import zips
-from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import IMAGE_SUFFIXES, is_image
 from indexer.media.storage import Location, Storage
 from indexer.outputs import is_own_output
 from indexer.packing.sole_copies import SoleCopies
@@ -57,13 +57,13 @@ def _changed_labels(index: Tables, dataset: str, goes_on: Callable[[], bool]) ->
     for seen in _suspects(index, dataset, goes_on, asks_buckets=False):  # Each rank would send a request a file.
         files, path = _place(seen, root, None)
         if files.status(path) is None:
-            is_label = seen.kind == "file" and seen.size >= 0 and seen.checksum is not None and not _is_image(path)
+            is_label = seen.kind == "file" and seen.size >= 0 and seen.checksum is not None and not is_image(path)
             gone += [seen.path] * (is_label and not seen.path.startswith("/"))  # A copy need not have a user's lists.
         elif seen.kind == "folder":
             names = files.names(path, tuple(seen.sought)) if seen.sought else []
             new = sorted(set(names).difference(seen.found or ()))
             changed += [join(seen.path, name) for name in new if _may_be_data(Path(files.absolute(join(path, name))))]
-        elif seen.kind == "file" and _is_image(path):
+        elif seen.kind == "file" and is_image(path):
             images += [seen.path] * (seen.size >= 0 and _has_changed(seen, files, path))
         elif seen.size < 0 or (seen.kind in _READ and seen.checksum is not None and _has_changed(seen, files, path)):
             changed.append(seen.path)
@@ -76,7 +76,7 @@ def labels_are_gone(index: Tables, dataset: str) -> bool:
     """Return whether the build read annotation files in the dataset's root, and none of them is there now."""
     read = index.table("inputs", dataset).filter(pl.col("size") >= 0, pl.col("checksum").is_not_null(), kind="file")
     paths = read.select(pl.col("path").unique()).collect()["path"]
-    labels = [index.roots[dataset] / path for path in paths if not _is_image(path) and not path.startswith("/")]
+    labels = [index.roots[dataset] / path for path in paths if not is_image(path) and not path.startswith("/")]
     return bool(labels) and not any(map(zips.exists, labels))
 
 
@@ -100,10 +100,6 @@ def _edited_masks(index: Tables, dataset: str, images: list[str]) -> list[str]:
             Storage(index.roots[dataset]).picture(Location(path)).decode()
             return [path]
     return []
-
-
-def _is_image(path: str) -> bool:
-    return path.rpartition(".")[2].lower() in IMAGE_SUFFIXES
 
 
 def _suspects(
@@ -154,7 +150,7 @@ def _has_changed(seen: Input, files: Files, path: str) -> bool:
 
 
 def _gained_only_own_outputs(seen: Input, files: Files, folder: str, entries: dict[str, bool]) -> bool:
-    """Return whether a folder is as it was, but for such files as a contact sheet."""
+    """Return whether a folder's only new entries are framedex's own outputs, such as a contact sheet."""
     if len(entries) > _ENTRIES_PROBED:
         return False
     paths = {name: Path(files.absolute(join(folder, name))) for name in entries}

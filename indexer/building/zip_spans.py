@@ -10,7 +10,7 @@ from indexer.columns import Columns
 from indexer.errors import UnreadableFile
 from indexer.files import Files
 from indexer.media import zips
-from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import is_image
 
 
 def zip_spans(files: Files, frames: Columns) -> np.ndarray:
@@ -24,7 +24,7 @@ def zip_spans(files: Files, frames: Columns) -> np.ndarray:
     by_folder = defaultdict[str, list[tuple[int, str]]](list)
     for row in np.flatnonzero(frames["exists"]).tolist():
         folder, _, name = paths[row].rpartition("/")
-        if name.rpartition(".")[2].lower() in IMAGE_SUFFIXES:
+        if is_image(name):
             by_folder[folder].append((row, name))
     for folder, names in by_folder.items():
         with suppress(UnreadableFile):  # Listing the folder has named the fault.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from indexer.checking.probing import Pair, probe_image, require_content
 from indexer.errors import Problem, UnreadableFile
-from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import is_image
 from indexer.media.storage import Location, Storage
 from indexer.media.video_names import video_and_number
 
@@ -82,7 +82,7 @@ def _check_file(file: File, task: Task) -> tuple[Pair, list[Problem]]:
     path, expected = file.location.path, (file.width, file.height)
     if file.is_unsafe:
         raise UnreadableFile(path, "unsafe_path", "the path leaves the dataset's root; make it relative")
-    if not task.are_frames and path.rpartition(".")[2].lower() not in IMAGE_SUFFIXES:
+    if not task.are_frames and not is_image(path):
         require_content(task.storage, file.location)
         return expected, []
     size, orientation = probe_image(task.storage, file.location, expected, file.decode)

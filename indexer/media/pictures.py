@@ -95,6 +95,11 @@ def _read_more(file: IO[bytes] | None, count: int) -> bytes:
     raise OSError("it is cut off")
 
 
+def is_image(path: str) -> bool:
+    """Return whether the path's suffix is that of an image file."""
+    return path.rpartition(".")[2].lower() in IMAGE_SUFFIXES
+
+
 class Picture:
     """An encoded image whose size is known from its header.
 

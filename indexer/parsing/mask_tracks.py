@@ -11,7 +11,7 @@ import numpy as np
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join, natural_order
-from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import IMAGE_SUFFIXES, is_image
 from indexer.parsing.frame_names import stem_of
 from indexer.parsing.frames import NumberedImages, first_size, image_names
 from indexer.parsing.mask_faults import Blending, blending, stretched
@@ -35,7 +35,7 @@ class Objects:
 
 @dataclass
 class _Mask:
-    """One mask under both readings, since only the whole video shows which is right."""
+    """One mask, read both as ids and as black and white, since only the whole video shows which is right."""
 
     path: str
     size: tuple[int, int]  # width, height
@@ -226,4 +226,4 @@ def _show_one_white_object(masks: list[_Mask]) -> bool:
 def has_videos(files: Files, folder: str) -> bool:
     """Return whether the folder holds folders of images. It looks at only a few, so `detect` can call it."""
     entries = (entry for video in files.sample(folder) for entry in files.sample(join(folder, video)))
-    return any(entry.rpartition(".")[2].lower() in IMAGE_SUFFIXES for entry in entries)
+    return any(map(is_image, entries))

@@ -57,7 +57,7 @@ def _first_that_builds(folders: list[Path], formats: list[str]) -> str:
     without_frames = ""
     for folder in folders:
         found = detect_folder(roots_within(folder), formats)
-        # One split of a tree that is no set of classes may look like one.
+        # A lone `train/` may pass for class folders where the whole tree does not.
         if found and not (found[0] in GENERAL_FORMATS and plain_split(folder.name)):
             for read, _ in _trials(*found):
                 if read.frames["exists"].any():

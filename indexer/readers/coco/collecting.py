@@ -16,7 +16,7 @@ _IMAGES_PER_JOB = 256
 
 
 class Collector:
-    """Keeps each image to the first file that labels it. Files without labels wait until all others are read."""
+    """Takes each image from the first file that labels it. Files without labels wait until all others are read."""
 
     def __init__(self, files: Files, finder: ImageFinder) -> None:
         self._files, self._finder = files, finder

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from indexer.errors import UnreadableFile
-from indexer.files import Files, join, natural_order
+from indexer.files import Files, join, natural_order, stays_inside
 from indexer.parsing.clip_matching import Clip, clip_frames
 from indexer.parsing.frames import image_names
 from indexer.parsing.placements import Placement, Size, shown_picture
@@ -30,12 +30,12 @@ class Footage(NamedTuple):
 
 
 def frame_pictures(files: Files, export: Export, task: Task) -> list[str]:
-    """Return the pictures that may be a video's frames. `images/` is not for one of several renamed exports."""
+    """Return the pictures that may be a video's frames. Among several exports, `images/` is annotations.xml's."""
     is_alone = sum(name.lower().endswith(".xml") for name in files.listing(export.inside)) == 1
     folders = [join(export.folder, export.name)] if export.name in files.listing(export.folder) else []
     if is_alone or PurePosixPath(export.path).stem == "annotations":
         folders += [join(export.inside, name) for name in (f"{PICTURES}/{task.subset}", PICTURES, "frames")]
-    for folder in filter(_stays_inside, folders):
+    for folder in filter(stays_inside, folders):
         if names := image_names(files, folder):
             return [join(folder, name) for name in names]
     if task.is_of_video or not is_alone:
@@ -77,10 +77,10 @@ def from_pictures(files: Files, path: str, task: Task, pictures: list[str], cove
 
 def stills_folder(files: Files, export: Export, subset: str, names: list[str]) -> str:
     """Return the folder that holds most of a sample of the names: CVAT's own, or any beside the export."""
-    sample = [name for name in names[:: len(names) // _NAMES_TRIED + 1] if _stays_inside(name)]
+    sample = [name for name in names[:: len(names) // _NAMES_TRIED + 1] if stays_inside(name)]
 
     def hits(folder: str) -> int:
-        places = (join(folder, name).rpartition("/") for name in sample if _stays_inside(folder))
+        places = (join(folder, name).rpartition("/") for name in sample if stays_inside(folder))
         return sum(name in files.listing(parent) for parent, _, name in places)
 
     above = export.folder.rpartition("/")[0]
@@ -133,7 +133,3 @@ def _pair(files: Files, path: str, task: Task, pictures: list[str], covered: ran
         cause = f"it covers {len(covered):,} frames, and which of the {len(pictures):,} pictures they are is unknown"
         files.report("count_mismatch", f"{cause}; export the task with its images, or for images", path)
     return by_number
-
-
-def _stays_inside(path: str) -> bool:
-    return not path.startswith("/") and ".." not in path.split("/")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from indexer.files import Files, join
-from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.media.pictures import is_image
 from indexer.parsing.frames import image_names
 from indexer.parsing.split_names import in_split_order, split_named
 from indexer.parsing.videos import video_names
@@ -69,8 +69,4 @@ def image_folder(files: Files, folder: str) -> str | None:
 
 
 def has_usual_images(files: Files, folder: str) -> bool:
-    return any(map(_is_image, files.sample(join(folder, IMAGES))))
-
-
-def _is_image(name: str) -> bool:
-    return name.rpartition(".")[2].lower() in IMAGE_SUFFIXES
+    return any(map(is_image, files.sample(join(folder, IMAGES))))

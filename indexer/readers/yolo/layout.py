@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from indexer.files import Files, join, natural_order
 from indexer.media.pictures import IMAGE_SUFFIXES
+from indexer.parsing.frame_names import stem_of
 from indexer.parsing.numbers import report_lines
 from indexer.parsing.split_names import plain_split, split_named, strictest
 from indexer.parsing.text import read_lines
@@ -131,7 +132,7 @@ class _Finder:
             if name.lower().endswith(_PICTURE_SUFFIXES):
                 if written not in folders:
                     folders[written] = self._listed_folder(path, subset, written, name)
-                self._listed[folders[written]].setdefault(_stem(name), (name, []))[1].append(subset)
+                self._listed[folders[written]].setdefault(stem_of(name), (name, []))[1].append(subset)
             elif name:
                 bad.append((number, line))
         report_lines(self._files, path, bad, "a picture's path")
@@ -147,13 +148,13 @@ class _Finder:
         return bool(self._files.listing(folder) or self._files.listing(self._twin(folder)))
 
     def _holds(self, folder: str, name: str) -> bool:
-        label = f"{_stem(name)}.txt"
+        label = f"{stem_of(name)}.txt"
         return name in self._files.listing(folder) or label in self._files.listing(self._twin(folder))
 
     def _items_in(self, folder: str) -> Iterator[Item]:
         pictures: dict[str, list[str]] = defaultdict(list)
         for name in self._files.names(folder, _PICTURE_SUFFIXES):
-            pictures[_stem(name)].append(name)
+            pictures[stem_of(name)].append(name)
         whole, listed = self._whole.get(folder), self._listed.get(folder, {})
         subsets = [*(whole or ()), *(subset for _, own in listed.values() for subset in own)]
         labels = self._labels(folder, {*pictures, *listed}, set(subsets))
@@ -229,7 +230,3 @@ def _is_for_labels(folder: str) -> bool:
 
 def _split_in(folder: str) -> str | None:
     return strictest(map(split_named, folder.split("/")))
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0]
