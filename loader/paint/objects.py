@@ -111,7 +111,7 @@ class Objects:
         region = intersection(corners_of(record.sizes), np.asarray(windows.clip))
         inside = intersection(boxes, region[:, :, None])
         shown = intersection(windows.move(inside), corners_of(windows.sizes)[:, :, None]).astype(np.float32)
-        is_shown = (inside[..., 2:] > inside[..., :2]).all(axis=-1) & (shown[..., 2:] > shown[..., :2]).all(axis=-1)
+        is_shown = _has_area(inside) & _has_area(shown)
         labels = {
             "target_boxes": np.where(is_shown[..., None], shown if self.clip else windows.move(boxes), 0).astype("f4"),
             "target_valid": is_shown,
@@ -136,6 +136,10 @@ def mark_empty_slots(batch: Batch) -> Batch:
     return {key: batch[key].masked_fill(is_empty, NONE) for key in ("object_ids", "object_classes")}
 
 
+def _has_area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] > boxes[..., 0]) & (boxes[..., 3] > boxes[..., 1])
+
+
 def _of_tracks(values: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     """Return the value of each slot's track, and 0 for an empty slot. The data may have no track at all."""
     result = np.zeros(tracks.shape, np.int64)
@@ -155,10 +159,8 @@ def _class_numbers(catalog: Catalog, classes: Classes | None, is_used: np.ndarra
     catalog.classes = names = [None if name is None else str(name) for name in given]
     if repeated := [name for name, count in Counter(names).items() if count > 1 and name in known]:
         raise ValueError(f"classes must name each class once, but repeats {repeated[0]!r}")
-    by_name, categories = (
-        {name: at for at, name in enumerate(names)},
-        pl.Series(catalog.tracks.category, dtype=pl.String),
-    )
+    categories = pl.Series(catalog.tracks.category, dtype=pl.String)
+    by_name = {name: number for number, name in enumerate(names)}
     numbers = categories.replace_strict(by_name, default=NONE, return_dtype=pl.Int64).to_numpy()
     if len(unknown := categories.filter(is_used & (numbers == NONE))):
         raise FramedexError(

@@ -35,16 +35,16 @@ def detection(
     """One annotated image with all its objects and crowds, and anchor targets unless `anchors` is None.
 
     The short edge is scaled to `short_edge`, which may be a range to draw from, and the long one to at most `max_size`.
-    `pad_to` is a fixed (height, width) for every batch. `image_id` is that of `framedex export coco`.
+    `pad_to` is a fixed (height, width) for every batch. `image_id` is the image's id in a COCO export of the index.
     """
-    place, steps = [_scaled(short_edge, max_size), parts.Flip(p_flip)], []
+    scaled, steps = _scaled(short_edge, max_size), []
     if anchors is not None:
         labels = replace(labels, anchors=anchors, max_size=max_size + -max_size % _MULTIPLE)
         steps = [replace(labels, anchors=labels.grid)]  # Making the grid checks the options.
     return Recipe(
         "detection",
         replace(images, masked=objects.masks),
-        place=place,
+        place=[scaled, parts.Flip(p_flip)],
         paint=_painted(objects, pad_to),
         device=[parts.mark_empty_slots, *steps, *parts.Normalize.steps(normalize)],
         unused=dict.fromkeys([] if labels.per_image else ["foreground_share"], "without per_image")
