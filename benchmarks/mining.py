@@ -4,6 +4,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -51,7 +52,7 @@ def mining_shapes(workspace: Workspace, count: int = 200_000) -> Iterator[Figure
 
 
 def _whole_command(workspace: Workspace, num_tracks: int) -> Iterator[Figure]:
-    index = workspace.index(workspace.videos(num_tracks, length=24))
+    index = workspace.index(_write_table(workspace, num_tracks))
     boxes, file = index.boxes.select(KEY).collect(), workspace.folder / "embeddings.parquet"
     embeddings = _clustered(track_numbers(boxes), np.random.default_rng(0))
     boxes.with_columns(embedding=pl.Series(embeddings)).write_parquet(file)
@@ -67,6 +68,15 @@ def _whole_command(workspace: Workspace, num_tracks: int) -> Iterator[Figure]:
     truth, exact_seconds = _exact(Vectors(index.generation / "mining/embeddings.npy", tracks), queries)
     yield Figure("  the exact search alone would take", exact_seconds, "s of CPU")
     yield from _recalls(tracks[mined.neighbours[queries]], truth)
+
+
+def _write_table(workspace: Workspace, num_tracks: int) -> Path:
+    """Videos of 50 tracks and 16 frames."""
+    box, paths = pl.int_range(16 * num_tracks), [str(path) for path in (workspace.frames * 16)[:16]]
+    rows = pl.select(sequence=pl.format("video-{}", box // 800), track=box // 16 % 50, frame=box % 16)
+    rows = rows.with_columns(path=pl.col("frame").replace_strict(range(16), paths), x=40, y=30, w=200, h=100)
+    rows.write_csv(path := workspace.folder / f"tracks-{num_tracks}.csv")
+    return path
 
 
 def _children_cpu_seconds() -> float:

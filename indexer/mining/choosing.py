@@ -11,7 +11,7 @@ from indexer.mining.exact import Exact, Vectors
 from indexer.mining.shortlists import WINDOW, ByAnnoy, ByRun, Runs, Shortlisted
 from indexer.pool import Pool
 
-_LEAST_RECALL = 0.975  # On the sample. The rest of the items stay above 0.95 by a wide margin.
+_LEAST_RECALL = 0.975  # On a sample. This leaves room for its error, so that all the items reach 0.95.
 _VERY_NEAREST = 16
 _SAMPLED, _SAMPLED_AT_ONCE = 256, 32
 _RUN_LENGTHS = (WINDOW, 8, 2)  # A track that drifts needs short runs.
@@ -40,21 +40,22 @@ class Chooser:
     def __init__(self, items: Vectors, threads: Pool) -> None:
         self._items, self._threads = items, threads
         self._runs: dict[int, Runs] = {}
-        sample = np.random.default_rng(0).permutation(len(items.tracks))[:_SAMPLED]
-        self._sample = np.split(sample, range(_SAMPLED_AT_ONCE, len(sample), _SAMPLED_AT_ONCE))
 
     def cheapest(self, members: np.ndarray, count: int) -> Method:
         """Return the way to find each item's `count` nearest tracks among those with these `members`."""
         best: Method = Exact(self._items, members)
         if best.cost * len(self._items.tracks) < _WORTH_A_TRIAL_NS:
             return best
-        truth = self._sampled(best, count)
+        # The group's own items are tried apart: they matter most, and may be few among those of other datasets.
+        others = np.setdiff1d(np.arange(len(self._items.tracks)), members, assume_unique=True)
+        samples = [np.random.default_rng(0).permutation(each)[:_SAMPLED] for each in (members, others) if len(each)]
+        trials = [(sample, self._tried(best, sample, count)) for sample in samples]
         for method in self._approximations(members):
             for reach in _widening(count + 1, method.longest_reach):
                 method.reach = reach
                 if method.cost * _WIDENING > best.cost:  # A small gain is not worth a miss.
                     break
-                if _recall(self._sampled(method, count), truth) >= _LEAST_RECALL:
+                if all(_recall(self._tried(method, sample, count), truth) >= _LEAST_RECALL for sample, truth in trials):
                     best = method
                     break
         return best
@@ -76,8 +77,9 @@ class Chooser:
     def _cells(self) -> tuple[np.ndarray, np.ndarray]:
         return cells_of(self._runs_of(WINDOW).means.values, self._threads)
 
-    def _sampled(self, method: Method, count: int) -> tuple[np.ndarray, np.ndarray]:
-        parts = self._threads.map(partial(neighbours_of, self._items, method, count), self._sample)
+    def _tried(self, method: Method, sample: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        batches = np.split(sample, range(_SAMPLED_AT_ONCE, len(sample), _SAMPLED_AT_ONCE))
+        parts = self._threads.map(partial(neighbours_of, self._items, method, count), batches)
         found, distances = map(np.concatenate, zip(*parts, strict=True))
         return self._items.tracks[found], distances
 

@@ -10,14 +10,14 @@ from tests.datasets import write_image
 NEAREST = 16
 
 
-def crowd(folder, lengths):
-    """One video, with a track of each of these lengths."""
+def crowd(folder, lengths, name="crowd"):
+    """Adds a dataset of one video, with a track of each of these lengths."""
     for frame in range(max(lengths)):
-        write_image(folder / f"{frame}.jpg")
+        write_image(folder / name / f"{frame}.jpg")
     rows = pl.DataFrame({"track": range(len(lengths)), "frame": [list(range(each)) for each in lengths]})
     rows = rows.explode("frame").with_columns(sequence=pl.lit("crowd"), path=pl.format("{}.jpg", "frame"))
-    rows.with_columns(x=8, y=6, w=20, h=16).write_csv(folder / "boxes.csv")
-    return indexer.build(folder / "index", folder / "boxes.csv", workers=1)
+    rows.with_columns(x=8, y=6, w=20, h=16).write_csv(path := folder / name / "boxes.csv")
+    return indexer.build(folder / "index", f"{name}=table:{path}", workers=1)
 
 
 def embeddings_of(lengths, clusters=20, drift=0.0, size=12):

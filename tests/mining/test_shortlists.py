@@ -32,7 +32,7 @@ def mined(index, vectors, **options):
 @pytest.mark.parametrize(
     ("lengths", "shape", "kind"),
     [
-        pytest.param([1] * 3000, {}, ByAnnoy, id="stills"),
+        pytest.param([1] * 2000, {}, ByAnnoy, id="stills"),
         pytest.param([1] * 1000, {"clusters": 1, "size": 128}, Exact, id="stills without structure"),
         pytest.param([12] * 250, {"clusters": 1, "size": 128}, ByRun, id="tracks without structure"),
         pytest.param([100] * 60, {"drift": 0.2}, ByRun, id="long tracks that drift"),
@@ -54,8 +54,22 @@ def test_nearly_all_of_the_nearest_tracks_are_found(tmp_path, chosen, lengths, s
     assert np.mean(hits) >= 0.95
 
 
+def test_each_dataset_has_its_own_columns_for_the_items_of_both(tmp_path, chosen):
+    crowd(tmp_path, stills := [1] * 2000, "stills")
+    index, (tracks, vectors) = crowd(tmp_path, videos := [10] * 150, "videos"), embeddings_of(stills + videos)
+    neighbours, hits = mined(index, vectors).neighbours, []
+    assert chosen[0] == ByAnnoy
+    assert chosen[1] != Exact
+    for item in range(0, len(tracks), 17):
+        by_track = np.minimum.reduceat(np.linalg.norm(vectors - vectors[item], axis=1), np.unique(tracks, True)[1])
+        order = by_track.argsort()[1:]
+        truth = order[order < len(stills)][:NEAREST], order[order >= len(stills)][:NEAREST]
+        hits.append(list(map(np.isin, truth, np.split(tracks[neighbours[item]], 2))))
+    assert np.mean(hits, axis=(0, 2)).min() >= 0.95
+
+
 def test_the_number_of_workers_changes_nothing(tmp_path, chosen):
-    index, (_, vectors) = crowd(tmp_path, [1] * 3000), embeddings_of([1] * 3000)
+    index, (_, vectors) = crowd(tmp_path, [1] * 2000), embeddings_of([1] * 2000)
     one, several = (mined(index, vectors, workers=workers) for workers in (1, 3))
     assert chosen == [ByAnnoy] * 2
     np.testing.assert_array_equal(one.neighbours, several.neighbours)
