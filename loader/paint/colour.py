@@ -14,7 +14,7 @@ from loader.batches import ROLES, Batch
 from loader.place.augmentations import Per, check_per
 from loader.record import Record
 
-ColourStep = Callable[[np.ndarray, list[float]], None]
+ColourStep = Callable[[np.ndarray, list[float]], np.ndarray | None]
 
 _DRAWS_PER_STEP = 8
 _NO_CHANGE, _BRIGHTNESS, _CONTRAST, _SATURATION, _HUE, _GREY, _SOLARISE = range(7)  # as in native/colour.hpp

@@ -5,7 +5,6 @@ Coordinates are continuous: pixel (0, 0) covers the square from (0, 0) to (1, 1)
 
 import copy
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -147,7 +146,7 @@ def intersection(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _is_fill(fill: Any) -> bool:
     if isinstance(fill, str):
         return fill == "mean"
-    return np.shape(fill) == (3,) and all(isinstance(level, Integral) and 0 <= level <= 255 for level in fill)
+    return np.shape(fill) == (3,) and all(isinstance(level, int | np.integer) and 0 <= level <= 255 for level in fill)
 
 
 def _broadcast(values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

@@ -50,8 +50,8 @@ class _Crops:
         checks.check_whole(1, reference_size=self.reference_size, target_size=self.target_size)
         factors = {"reference_factor": self.reference_factor, "target_factor": self.target_factor}
         spreads = {"target_scale": self.target_scale, "target_shift": self.target_shift, "min_side": self.min_side}
-        checks.check_number(1, **factors)
-        checks.check_number(0, **spreads)
+        checks.check_number(1, exclusive=False, **factors)
+        checks.check_number(0, exclusive=False, **spreads)
         checks.check_finite(**factors, **spreads)
         if self.min_side > self.target_size:
             raise ValueError(f"min_side must be at most target_size, which is {self.target_size}, got {self.min_side}")
@@ -62,7 +62,8 @@ class _Crops:
         record.boxes = np.where(_sides(inside).all(axis=-1, keepdims=True), inside, record.boxes)
         boxes, jitter = record.boxes.astype(float), np.zeros(record.boxes.shape)
         fits = self.fits(boxes[:, 1], record.extras["jitters"])
-        jitter[:, 1] = record.extras["jitters"][np.arange(len(record)), fits.argmax(axis=1)] * fits.any(axis=1)[:, None]
+        first = np.arange(len(record)), fits.argmax(axis=1)
+        jitter[:, 1] = record.extras["jitters"][first] * fits[first][:, None]
         factor = record.by_role(self.reference_factor, self.target_factor)
         scale, shift = _on_whole_pixels(*_mapping(boxes, size[:, None], factor[:, None], jitter), frames, size[:, None])
         return replace(Windows.scaled(scale, shift, size[:, None]), fill="mean")
@@ -78,7 +79,8 @@ class _Crops:
             return np.ones(jitters.shape[:2], bool)
         scale, shift = _mapping(boxes[:, None], self.target_size, self.target_factor, jitters)
         shown = _sides(_moved(boxes[:, None], scale, shift).clip(0, self.target_size))
-        return ((shown >= self.min_side) & (shown > 0)).all(axis=-1)
+        shortest = shown.min(axis=-1)
+        return (shortest >= self.min_side) & (shortest > 0)
 
 
 def _mapping(

@@ -60,8 +60,8 @@ def test_an_affine_map_moves_images_and_boxes_or_is_refused(everything, name):  
         with pytest.raises(ValueError, match=f"move the images of {name}, but not its .*{REFUSING[name]}"):
             recipe.augmented(AFFINE)
         return
-    plain, moved = (samples(everything, each, names, 4) for each in (recipe, recipe.augmented(AFFINE)))
-    assert_same(moved, samples(everything, recipe.augmented(AFFINE), names, 4, batch_size=1))
+    plain, moved = (samples(everything, each, names) for each in (recipe, recipe.augmented(AFFINE)))
+    assert_same(moved, samples(everything, recipe.augmented(AFFINE), names, batch_size=1))
     if "target_boxes" in plain[0]:
         assert not all(plain[at]["target_boxes"].equal(moved[at]["target_boxes"]) for at in plain)
     assert not all(map(torch.equal, pop_images(plain, recipe), pop_images(moved, recipe)))
