@@ -82,8 +82,9 @@ def motip(batch: Batch) -> Batch:
 
 def _identities(rest: Batch, valid: Tensor) -> dict[str, Tensor]:
     """Take the labels out of the batch, and return MOTIP's eight (B, G, T, M), less the columns that no clip uses."""
-    used, result = int((rest["trajectory_id_labels"] >= 0).sum(dim=-1).max()), {}
+    used = int((rest["trajectory_id_labels"] >= 0).sum(dim=-1).max())
     rows = valid.cumsum(dim=-1)[:, None] - 1  # Each slot's place among its frame's boxes.
+    result: dict[str, Tensor] = {}
     for kind in ("trajectory", "unknown"):
         labels, masks, slots = (rest.pop(f"{kind}_{name}")[..., :used] for name in ("id_labels", "id_masks", "slots"))
         result |= {
@@ -152,8 +153,9 @@ def _recipe(config: Mapping[str, Any], given: Mapping[str, Any]) -> Recipe:
         "max_ids": min(config.get("NUM_TRAINING_IDS", vocabulary), vocabulary),
     }
     # A configuration has every key, also those that have no effect with its other values.
-    unused = recipes.motip(**{"frames": chosen["frames"], **given}).unused
-    return recipes.motip(**{name: value for name, value in chosen.items() if name not in unused} | given)
+    switches = {name: value for name, value in {**chosen, **given}.items() if name in ("frames", "p_crop", "p_jitter")}
+    unused = recipes.motip(**switches).unused
+    return recipes.motip(**{name: value for name, value in chosen.items() if name not in unused} | dict(given))
 
 
 def _data(index: Index, config: Mapping[str, Any]) -> dict[str, Any]:
