@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 
 from indexer.schema import Slot
-from loader.arguments import check_share, check_whole, pixel_range
+from loader.arguments import check_flag, check_share, check_whole, pixel_range
 from loader.choose.catalog import Catalog
 from loader.choose.frames import EligibleFrames
+from loader.choose.masked import require_masks
 from loader.choose.passes import shuffled_passes
 from loader.choose.sampler import Sampler, still_frames
 from loader.choose.slot_set import SlotSet
@@ -29,6 +30,7 @@ class AnnotatedClips(Sampler):
         p_reverse: The probability that a clip runs backwards in time.
         objects_in: Which frames of a clip must have an object: "any", its "first" or "every" one.
         most_objects: Leave out the clips in which a frame has more objects than this.
+        masked: Leave out the clips in which an object has no mask, with a warning that counts such frames.
         passes: Shuffled passes go over the "sequences", each with a uniform start, or over all "starts".
         repeats: How many passes make an epoch, unless the loader is given `samples`.
     """
@@ -38,6 +40,7 @@ class AnnotatedClips(Sampler):
     p_reverse: float = 0
     objects_in: Literal["any", "first", "every"] = "any"
     most_objects: int | None = None
+    masked: bool = False
     passes: Literal["sequences", "starts"] = "sequences"
     repeats: int = 1
 
@@ -45,6 +48,7 @@ class AnnotatedClips(Sampler):
         check_whole(1, frames=self.frames, repeats=self.repeats)
         check_whole(1, most_objects=1 if self.most_objects is None else self.most_objects)
         check_share(p_reverse=self.p_reverse)
+        check_flag(masked=self.masked)
         self._strides = pixel_range("stride", self.stride)
         if self.objects_in not in ("any", "first", "every"):
             raise ValueError(f'objects_in must be "any", "first" or "every", got {self.objects_in!r}')
@@ -55,13 +59,15 @@ class AnnotatedClips(Sampler):
         self._catalog, sequences = catalog, catalog.sequences
         self._is_still = still_frames(catalog) != NONE
         annotated = catalog.frames.table.holds(np.asarray, "annotated")
-        counts = object_counts(catalog, catalog.drawable(Slot.PRESENT))
-        eligible = EligibleFrames(catalog)
+        present, eligible = catalog.drawable(Slot.PRESENT), EligibleFrames(catalog)
+        counts = object_counts(catalog, present)
         eligible.require(annotated, "nobody annotated it")
         if self.objects_in == "every":
             eligible.require(counts > 0, _lacks_object(catalog, "it has"))
         if self.most_objects is not None:
             eligible.require(counts <= self.most_objects, f"it has more than {self.most_objects} objects")
+        if self.masked:
+            require_masks(eligible, catalog, present)
 
         # From here on, frames are numbered by their rank among the annotated ones.
         self._annotated = SlotSet(annotated)

@@ -13,9 +13,9 @@ _Strengths = tuple[float, float, float]
 
 
 @with_options(
-    AnnotatedClips(objects_in="first", repeats=2),
+    AnnotatedClips(objects_in="first", masked=True, repeats=2),
     RandomAffine(rotation=25, shear=20),
-    without=["objects_in", "most_objects", "per"],
+    without=["objects_in", "most_objects", "masked", "per"],
 )
 def sam2(
     frames_of: AnnotatedClips,
