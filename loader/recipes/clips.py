@@ -7,7 +7,7 @@ from loader import parts
 from loader.parts import AnnotatedClips, Normalization, Objects, RandomAffine, Recipe, checks, with_options
 
 
-@with_options(AnnotatedClips(), Objects(), RandomAffine(), without=["per"])
+@with_options(AnnotatedClips(), Objects(), RandomAffine(), without=["masked", "per"])
 def clips(
     frames_of: AnnotatedClips,
     objects: Objects,
