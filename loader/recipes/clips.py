@@ -29,7 +29,7 @@ def clips(
     whole: list[Any] = [parts.WholeFrames(), flip] if output is None else [parts.Letterbox(output, output, flip)]
     return Recipe(
         "clips",
-        frames_of,
+        replace(frames_of, masked=objects.masks),
         place=[*whole, parts.MoveStills(still_motion), replace(affine, per="window" if per_frame else "sample")],
         paint=[parts.Images(padding=True, sizes=output is None, multiple=32 if output is None else 1), objects],
         device=[parts.mark_empty_slots, *parts.Normalize.steps(normalize)],
