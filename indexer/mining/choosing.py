@@ -61,10 +61,12 @@ class Chooser:
         return best
 
     def _approximations(self, members: np.ndarray) -> Iterator[Shortlisted]:
-        longest_track = np.bincount(self._items.tracks).max()
+        longest_track = int(np.bincount(self._items.tracks).max())
         for length, shorter in zip(_RUN_LENGTHS, (*_RUN_LENGTHS[1:], 1), strict=True):
             if longest_track > shorter:  # Otherwise the runs would be those of the next length, or single items.
                 yield ByRun(self._runs_of(length), members)
+        if longest_track > WINDOW:  # If frames differ only by noise, any of them may be the nearest.
+            yield ByRun(self._runs_of(longest_track), members)
         path = self._items.path.with_name(f"runs-from-{members[0]}.ann")
         yield ByAnnoy(self._runs_of(WINDOW), members, *self._cells, path)
 

@@ -13,32 +13,32 @@ import numpy as np
 from indexer.mining.exact import SCORE_NS, SELECT_NS, Exact, Layers, Vectors, in_batches
 from indexer.mining.forest import ScratchForest
 
-WINDOW = 32  # The items of a track that are ranked, around its nearest run. With 30 per track, that is all of them.
+WINDOW = 32  # At least so many items of a shortlisted track are ranked. With 30 per track, that is all of them.
 
 _GATHER_NS, _BLOCK_NS, _ANNOY_NS = 70, 200_000, 800  # per item fetched, per block, and per result
 _RUNS_AT_ONCE = 2**14
 
 
 class Runs:
-    """Each track's items in equal runs of at most `length`. Their `means` are kept in a file at `path`."""
+    """Each track's items in equal runs of at most `length`. Their `means` are kept in a file at `path`.
+
+    A run's window is the items that are ranked when it stands for its track: its own, and any around them.
+    """
 
     def __init__(self, items: Vectors, length: int, path: Path) -> None:
-        self.items, track_lengths = items, np.bincount(items.tracks)
-        track_firsts, counts = np.cumsum(track_lengths) - track_lengths, -(-track_lengths // length)
+        track_lengths = np.bincount(items.tracks)
+        counts = -(-track_lengths // length)
         tracks = np.arange(len(counts)).repeat(counts)
-        place, count, whole = (
-            np.arange(len(tracks)) - (np.cumsum(counts) - counts)[tracks],
-            counts[tracks],
-            track_lengths[tracks],
-        )
-        starts, stops = place * whole // count, (place + 1) * whole // count
-        self.of_item = np.arange(len(tracks)).repeat(stops - starts)
-        self.window_lengths = np.minimum(whole, WINDOW)
-        centred = ((starts + stops - WINDOW) // 2).clip(0, whole - self.window_lengths)
-        self.window_firsts = track_firsts[tracks] + centred
+        # From here on, arrays have one value per run.
+        place = np.arange(len(tracks)) - np.searchsorted(tracks, tracks)
+        track_first, whole = np.searchsorted(items.tracks, tracks), track_lengths[tracks]
+        starts, stops = place * whole // counts[tracks], (place + 1) * whole // counts[tracks]
+        self.window_lengths = sizes = np.minimum(whole, max(WINDOW, length))
+        self.window_firsts = track_first + ((starts + stops - sizes) // 2).clip(0, whole - sizes)
+        self.items, self.means, self.of_item = items, items, np.arange(len(tracks)).repeat(stops - starts)
         if len(tracks) < len(items.tracks):
-            _write_means(items.values, track_firsts[tracks] + starts, stops - starts, path)
-        self.means = Vectors(path, tracks) if len(tracks) < len(items.tracks) else items
+            _write_means(items.values, track_first + starts, stops - starts, path)
+            self.means = Vectors(path, tracks)
 
 
 def _write_means(values: np.ndarray, firsts: np.ndarray, lengths: np.ndarray, path: Path) -> None:

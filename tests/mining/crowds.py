@@ -20,14 +20,14 @@ def crowd(folder, lengths, name="crowd"):
     return indexer.build(folder / "index", f"{name}=table:{path}", workers=1)
 
 
-def embeddings_of(lengths, clusters=20, drift=0.0, size=12):
+def embeddings_of(lengths, clusters=20, drift=0.0, noise=0.05, size=12):
     """Returns each box's track, and embeddings far from the origin."""
     random, tracks = np.random.default_rng(0), np.arange(len(lengths)).repeat(lengths)
     centres = 3 * random.standard_normal((clusters, size))[random.integers(clusters, size=len(lengths))]
     centres += random.standard_normal(centres.shape)
     walks = drift * random.standard_normal((len(tracks), size)).cumsum(axis=0)
     walks -= walks[np.searchsorted(tracks, tracks)]
-    return tracks, (100 + centres[tracks] + walks + 0.05 * random.standard_normal(walks.shape)).astype(np.float32)
+    return tracks, (100 + centres[tracks] + walks + noise * random.standard_normal(walks.shape)).astype(np.float32)
 
 
 def scale_down(monkeypatch):

@@ -36,6 +36,7 @@ def mined(index, vectors, **options):
         pytest.param([1] * 1000, {"clusters": 1, "size": 128}, Exact, id="stills without structure"),
         pytest.param([12] * 250, {"clusters": 1, "size": 128}, ByRun, id="tracks without structure"),
         pytest.param([100] * 60, {"drift": 0.2}, ByRun, id="long tracks that drift"),
+        pytest.param([70] * 80, {"clusters": 1, "noise": 0.3}, ByRun, id="long tracks that stand still"),
         pytest.param([1, 2, 40, 5] * 100, {}, ByRun, id="mixed lengths"),
     ],
 )
