@@ -217,9 +217,12 @@ def test_a_state_of_format_1_says_what_differs_and_refuses_what_the_user_changed
             loader.Loader(index, recipe, datasets="lasot", samples=8, **options).load_state_dict(states["siam_rcnn"])
 
 
-@pytest.mark.parametrize("name", sorted(set(recipes.__all__) - {"cityscapes_motion", "co3d", "keeptrack", "lwl"}))
+NEED_MORE_THAN_BOXES = {"cityscapes_motion", "co3d", "keeptrack", "lwl", "sam2"}
+
+
+@pytest.mark.parametrize("name", sorted(set(recipes.__all__) - NEED_MORE_THAN_BOXES))
 def test_a_state_holds_every_option_as_plain_data(tmp_path, name):
-    index = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-2": 24}))
+    index = indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-2": 32}))
     batches = loader.Loader(index, getattr(recipes, name)(), samples=4)
     state = json.loads(json.dumps(batches.state_dict(), allow_nan=False))
     batches.load_state_dict(state)
