@@ -196,6 +196,20 @@ def test_what_cannot_serve_is_refused(scenes):
         compat.sam2(loader.Loader(scenes, loader.recipes.clips(size=16), datasets="videos").sample(0))
 
 
+@pytest.mark.parametrize("recipe", [sam2(size=16), loader.recipes.clips(size=16, masks=True)])
+def test_a_frame_with_an_object_that_has_no_mask_is_left_out_and_counted(tmp_path, recipe):
+    path = write_stills(tmp_path / "coco") / "annotations/instances_train2017.json"
+    write_frame(tmp_path / "coco/train2017/2.jpg", {})
+    document = json.loads(path.read_text())
+    document["images"].append(document["images"][0] | {"id": 2, "file_name": "2.jpg"})
+    document["annotations"].append({"id": 9, "image_id": 2, "category_id": 1, "bbox": [1, 1, 9, 9]})
+    path.write_text(json.dumps(document))
+    index = indexer.build(tmp_path / "index", [f"coco:{tmp_path / 'coco'}"], workers=1)
+    with pytest.warns(UserWarning, match=r"has no mask: 1, such as .*2\.jpg"):
+        batches = loader.Loader(index, recipe, samples=4)
+    assert [sorted(batch["object_ids"][0].tolist()) for batch in batches] == [[1, 2, 5]] * 4
+
+
 def clips_of(index, recipe, **options):
     plan = loader.Loader(index, recipe, datasets="videos", **options).plan()
     return plan.group_by("sample").agg(pl.col("sequence").first(), "frame").drop("sample").rows()
