@@ -14,7 +14,7 @@ from loader.recipes.motip.views import Views, cut_where_cropped
     Views(),
     Jitter(1.0, 0.4, 0.4, 0.4, hue=72),
     Identities(),
-    without=["objects_in", "passes", "max_objects", "masks", "from_first", "clip", "crowds"],
+    without=["objects_in", "passes", "masked", "max_objects", "masks", "from_first", "clip", "crowds"],
 )
 def motip(
     frames_of: AnnotatedClips,
