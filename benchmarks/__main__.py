@@ -34,6 +34,7 @@ BENCHMARKS = {
         slow_disk.slow_disk,
         bucket.bucket,
         video.video,
+        recipes.weights,
         recipes.anchors,
         recipes.labels,
         recipes.others,
