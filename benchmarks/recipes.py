@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -27,16 +28,18 @@ def sample_cost(pictures: Sequence[Path], index: indexer.Index, recipe: Recipe, 
     return in_decodes(pictures, lambda: sum(len(batch["sample"]) for batch in batches))
 
 
-def planning_cost(pictures: Sequence[Path], index: indexer.Index) -> float:
+def planning_cost(
+    pictures: Sequence[Path], index: indexer.Index, recipe: Recipe, weights: pl.Expr | None = None
+) -> float:
     """As a loader plans while it runs: 1,024 samples at a time."""
-    recipe, catalog = loader.recipes.dimp(), Catalog(index, select(index, Choice(), training=True))
+    catalog = Catalog(index, select(index, Choice(weights=weights), training=True))
     sampler, chunks = catalog.prepared(recipe.choose), np.arange(100 * 1024).reshape(100, -1)
     return in_decodes(pictures, lambda: sum(len(sampler(Draws.of(0, 0, chunk)).frame) for chunk in chunks))
 
 
 def tracking(workspace: Workspace) -> Iterator[Figure]:
     loose = workspace.index(workspace.videos())
-    yield Figure("planning a dimp sample", planning_cost(workspace.frames, loose), "decodes")
+    yield Figure("planning a dimp sample", planning_cost(workspace.frames, loose, loader.recipes.dimp()), "decodes")
     for case in headline_cases(workspace):
         yield _cost(case)
         batches = loader.Loader(case.index, case.recipe, batch_size=8, samples=case.samples)
@@ -44,6 +47,24 @@ def tracking(workspace: Workspace) -> Iterator[Figure]:
             pass
         yield Figure("  read", batches.counters.bytes_read / case.samples / 1e3, "kB per sample")
         yield Figure("  opened", batches.counters.files_opened / case.samples, "files per sample")
+
+
+def weights(workspace: Workspace) -> Iterator[Figure]:
+    """Over 100,000 tracks, whose weights are too many for the processor's caches."""
+    tracks = pl.DataFrame({"sequence": np.arange(50_000).astype(str)}).join(
+        pl.DataFrame({"track": [0, 1]}), how="cross"
+    )
+    folder = workspace.folder / "weights"
+    folder.mkdir(parents=True, exist_ok=True)
+    tracks.with_columns(path=pl.lit(str(workspace.frames[0])), x=8, y=8, w=64, h=64).write_parquet(
+        folder / "boxes.parquet"
+    )
+    index = indexer.build(folder / "index", f"table:{folder / 'boxes.parquet'}")
+    uneven = 1 + pl.int_range(pl.len()) % 97
+    for name in ("dimp", "siam_rcnn", "lorat", "tamos", "clips", "detection", "moco_v2"):
+        recipe = getattr(loader.recipes, name)()
+        plain, weighted = (planning_cost(workspace.frames, index, recipe, each) for each in (None, uneven))
+        yield Figure(f"planning {name} with weights", weighted / plain, "times as much as without")
 
 
 def others(workspace: Workspace) -> Iterator[Figure]:

@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     training, held_out = make_loaders(options)
 
-    torch.manual_seed(0)
+    torch.manual_seed(options.seed)
     model, latest = LightningTracker(), options.checkpoints / "latest.ckpt"
     saving = ModelCheckpoint(
         latest.parent, latest.stem, every_n_train_steps=options.save_every, enable_version_counter=False

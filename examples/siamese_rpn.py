@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,19 @@ from torch.nn.parallel import DistributedDataParallel
 
 import indexer
 import loader
-from examples.tracker import REFERENCE_SIZE, TARGET_SIZE, Tracker, iou, rpn_loss
+from examples.tracker import REFERENCE_SIZE, TARGET_SIZE, Embedder, Tracker, iou, rpn_loss
 
-RECIPE = loader.recipes.ostrack(reference_size=REFERENCE_SIZE, target_size=TARGET_SIZE)
+pairs = partial(loader.recipes.ostrack, reference_size=REFERENCE_SIZE, target_size=TARGET_SIZE)
+RECIPE = pairs()
+NEGATIVES = 0.25
 LEARNING_RATE, DECAY_PER_EPOCH = 2e-3, 0.8
 
 
-def make_loaders(options: argparse.Namespace) -> tuple[loader.Loader, loader.Loader]:
+def make_loaders(
+    options: argparse.Namespace, recipe: loader.Recipe = RECIPE, generation: int | None = None
+) -> tuple[loader.Loader, loader.Loader]:
     """Loaders of training pairs, and of the same pairs from val and test sequences every time."""
-    index = indexer.open(options.index)
+    index = indexer.open(options.index, generation=generation)
     datasets = options.datasets or index.datasets
     if unknown := set(datasets) - set(index.datasets):
         raise SystemExit(f"{options.index} has no dataset {min(unknown)}. It has: {', '.join(index.datasets)}.")
@@ -32,7 +37,7 @@ def make_loaders(options: argparse.Namespace) -> tuple[loader.Loader, loader.Loa
         raise SystemExit(f"{options.index} has no val or test sequence. Build it with --list test=FILE.")
     shared: dict[str, Any] = {"batch_size": options.batch_size, "workers": options.workers}
     for_training = suiting(index, dict.fromkeys(datasets), "training")
-    training = loader.Loader(index, RECIPE, samples=options.samples, datasets=for_training, **shared)
+    training = loader.Loader(index, recipe, samples=options.samples, seed=options.seed, datasets=for_training, **shared)
     shared |= {"datasets": suiting(index, splits, "evaluation"), "split": splits}
     held_out = loader.Loader(index, RECIPE, samples=options.held_out, fixed=True, rank=0, world_size=1, **shared)
     return training, held_out
@@ -52,14 +57,19 @@ def suiting(index: indexer.Index, splits: dict[str, Any], purpose: str) -> list[
     return datasets
 
 
-def train(model: Tracker, batches: loader.Loader, epochs: int, checkpoint: Path, save_every: int) -> Iterator[float]:
+def train(model: Tracker, batches: loader.Loader, options: argparse.Namespace) -> Iterator[float]:
     """Go on from the checkpoint if there is one, and yield each epoch's mean loss on this rank."""
+    checkpoint = options.checkpoint
     optimizer = torch.optim.AdamW(model.parameters())
     parts = {"model": model, "optimizer": optimizer, "loader": batches}
     if checkpoint.exists():
         restore(parts, checkpoint)
     network = DistributedDataParallel(model) if distributed.is_initialized() else model
-    while batches.epoch < epochs:
+    while batches.epoch < options.epochs:
+        if options.negatives == "mine-again" and batches.epoch > 0 and batches.state_dict()["position"] == 0:
+            if is_first_rank():
+                indexer.mine(options.index, embedder=Embedder(model))
+            batches.refresh()  # The other ranks wait here for the first.
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * DECAY_PER_EPOCH**batches.epoch
         losses = []
         for step, batch in enumerate(batches, 1):
@@ -68,7 +78,7 @@ def train(model: Tracker, batches: loader.Loader, epochs: int, checkpoint: Path,
             loss.backward()
             optimizer.step()
             losses.append(loss.item())
-            if step % save_every == 0:
+            if step % options.save_every == 0:
                 save(parts, checkpoint)
         save(parts, checkpoint)
         yield sum(losses) / len(losses)
@@ -104,6 +114,16 @@ def mean_iou(model: Tracker, batches: loader.Loader, *, wrong_references: bool =
     return torch.cat(overlaps).mean().item()
 
 
+@torch.no_grad()
+def recognition(model: Tracker, batches: loader.Loader) -> float:
+    """The share of targets that score higher with their own reference than with their neighbour's."""
+    wins = []
+    for batch in batches:
+        swapped = batch | {"reference_images": batch["reference_images"].roll(1, dims=0)}
+        wins.append(model.best(batch)[0] > model.best(swapped)[0])
+    return torch.cat(wins).float().mean().item()
+
+
 def prior_iou(batches: loader.Loader) -> float:
     """The mean IoU without looking: always a box of the mean size, at the centre."""
     boxes = torch.cat([batch["target_boxes"][:, 0] for batch in batches])
@@ -125,6 +145,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--held-out", type=int, default=1024, help="pairs to evaluate on")
     parser.add_argument("--batch-size", type=int, default=16, help="pairs per step, on each rank")
     parser.add_argument("--workers", type=int, default=2, help="the loader's threads")
+    parser.add_argument("--seed", type=int, default=0, help="for the first weights and the training pairs")
     parser.add_argument("--save-every", type=int, default=100, help="steps between checkpoints")
     return parser
 
@@ -133,23 +154,33 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = make_parser(__doc__)
     parser.add_argument("--checkpoint", type=Path, default="siamese_rpn.pt", help="the file to save and resume")
     parser.add_argument("--init-method", default="env://", help="how the ranks meet under torchrun")
+    parser.add_argument(
+        "--negatives",
+        choices=["none", "mined", "mine-again"],
+        default="none",
+        help="train on look-alikes from the index's mining; mine-again replaces that mining between epochs",
+    )
     options = parser.parse_args(arguments)
-    training, held_out = make_loaders(options)
+    recipe, generation = RECIPE if options.negatives == "none" else pairs(negatives=NEGATIVES), None
+    if options.checkpoint.exists():  # The index may have been mined again since.
+        generation = torch.load(options.checkpoint, weights_only=True)["loader"].get("generation")
+    training, held_out = make_loaders(options, recipe, generation)
     if distributed.is_torchelastic_launched():
         rank, world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         distributed.init_process_group("gloo", options.init_method, rank=rank, world_size=world_size)
 
-    torch.manual_seed(0)
+    torch.manual_seed(options.seed)
     model = Tracker()
     if is_first_rank():
         print(f"held-out IoU of the centred mean box: {prior_iou(held_out):.3f}")
         print(f"held-out IoU before training: {mean_iou(model, held_out):.3f}")
-    for loss in train(model, training, options.epochs, options.checkpoint, options.save_every):
+    for loss in train(model, training, options):
         if is_first_rank():
             print(f"loss in epoch {training.epoch} of {options.epochs}: {loss:.3f}", flush=True)
     if is_first_rank():
         print(f"held-out IoU after training: {mean_iou(model, held_out):.3f}")
         print(f"held-out IoU with the wrong references: {mean_iou(model, held_out, wrong_references=True):.3f}")
+        print(f"held-out targets that prefer their own reference: {recognition(model, held_out):.3f}")
     if distributed.is_initialized():
         distributed.destroy_process_group()
 

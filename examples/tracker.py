@@ -13,6 +13,7 @@ Batch = dict[str, Any]
 # A reference shows twice its object's side and a target four times, so objects are about 20 pixels in both.
 REFERENCE_SIZE, TARGET_SIZE = 40, 80
 GRID = loader.AnchorGrid(strides=[8], sizes=[(16, 24)], max_size=TARGET_SIZE)
+_MEAN, _DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 class Tracker(nn.Module):
@@ -42,11 +43,29 @@ class Tracker(nn.Module):
 
     def locate(self, batch: Batch) -> Tensor:
         """The best box (B, 4) in each target."""
+        return self.best(batch)[1]
+
+    def best(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The highest logit (B,) in each target, and its box (B, 4)."""
         outputs = self(batch)
         # Anchors that cross the border are never labelled, so their logits mean nothing.
         is_inside = ((self.anchors >= 0) & (self.anchors <= TARGET_SIZE)).all(dim=1)
-        best = outputs[..., 0].where(is_inside, -torch.inf).argmax(dim=1)
-        return _decode(outputs[torch.arange(len(best)), best, 1:], self.anchors[best])
+        logits, best = outputs[..., 0].where(is_inside, -torch.inf).max(dim=1)
+        return logits, _decode(outputs[torch.arange(len(best)), best, 1:], self.anchors[best])
+
+
+class Embedder(nn.Module):
+    """What a tracker's backbone makes of a box, for `indexer.mine`. It shares the tracker's weights."""
+
+    crop_size = 24  # about an object's size in training
+
+    def __init__(self, tracker: Tracker) -> None:
+        super().__init__()
+        self.backbone = tracker.backbone
+
+    def forward(self, crops: Tensor) -> Tensor:
+        """Vectors (n, D) of crops (n, 3, 24, 24) from 0 to 1, which are first normalised as the loader's are."""
+        return self.backbone((crops - _MEAN) / _DEVIATION).flatten(1)
 
 
 def rpn_loss(outputs: Tensor, batch: Batch) -> Tensor:
@@ -55,10 +74,11 @@ def rpn_loss(outputs: Tensor, batch: Batch) -> Tensor:
     sizes = torch.full((len(boxes), 2), TARGET_SIZE)
     targets = loader.anchor_targets(boxes, sizes, anchors=GRID, per_image=64, foreground_iou=0.5, seed=batch["sample"])
     chosen = outputs.take_along_dim(targets.index[..., None], dim=1)
-    foreground, background = targets.labels == 1, targets.labels == 0
+    on_box, background = targets.labels == 1, targets.labels == 0
+    foreground = on_box & batch.get("is_positive", True)  # A negative's box is around another object.
     scoring = F.binary_cross_entropy_with_logits(chosen[..., 0], foreground.float(), reduction="none")
     placing = (chosen[..., 1:] - _encode(boxes, GRID.boxes(targets.index))).abs().sum(dim=-1)
-    return (_mean_where(foreground, scoring + placing) + _mean_where(background, scoring)).mean()
+    return (_mean_where(on_box, scoring + placing * foreground) + _mean_where(background, scoring)).mean()
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:

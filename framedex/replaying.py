@@ -4,6 +4,7 @@ import json
 import math
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -11,13 +12,15 @@ from typing import Any
 import torch
 
 from indexer import FramedexError, Index
+from indexer.index import reopened
+from indexer.store.layout import generation_number
 from loader import recipes
 from loader.choose.negatives import AtMost
 from loader.loading import Loader
 from loader.recipe import Recipe, UnusedOption
 from loader.running import expressions
 from loader.running.migration import with_every_option
-from loader.running.state import STATE_VERSION
+from loader.running.state import EXPRESSIONS, STATE_VERSION
 from loader.targets.anchor_grid import AnchorGrid
 
 State = Mapping[str, Any]
@@ -55,6 +58,22 @@ def _states_in(content: Any, keys: str) -> Iterator[tuple[str, State]]:
 def restored(index: Index, state: State) -> tuple[Loader, list[str]]:
     """A loader at that state that draws the very same frames, and notes on what it does without."""
     try:
+        return _restored(index, state)
+    except FramedexError as error:  # The run may have replaced its weights or neighbours since.
+        number, saved = state.get("generation"), state["settings"]
+        is_elsewhere = number not in (None, generation_number(index.generation))
+        if is_elsewhere and isinstance(saved, Mapping) and (saved.get("track_weights") or saved.get("mining")):
+            with suppress(FramedexError):
+                batches, notes = _restored(reopened(index, number), state)
+                return batches, [
+                    *notes,
+                    f"This is from generation {number} of the index, on which the state was saved.",
+                ]
+        raise error
+
+
+def _restored(index: Index, state: State) -> tuple[Loader, list[str]]:
+    try:
         saved = state["settings"] if "version" in state else with_every_option(state["settings"])
         batches, notes = _made_from(index, saved)
         batches.load_state_dict({"version": STATE_VERSION, **state}, strict=False)
@@ -75,10 +94,12 @@ def _made_from(index: Index, saved: State) -> tuple[Loader, list[str]]:
     lost = dict(replay["lost"])
     # A transform comes after every draw, so the sample is otherwise the same without it.
     notes = [f"The transform is left out, since {lost.pop('transform')}."] if "transform" in lost else []
-    try:
-        where = None if replay["where"] is None else expressions.from_text(replay["where"])
-    except FramedexError as error:
-        where, lost["where"] = None, str(error)
+    given: dict[str, Any] = {}
+    for name in EXPRESSIONS:
+        try:
+            given[name] = None if replay.get(name) is None else expressions.from_text(replay[name])
+        except FramedexError as error:
+            lost[name] = str(error)
     if lost:
         causes = " ".join(f"`{name}` cannot be restored, since {cause}." for name, cause in lost.items())
         raise FramedexError(f"{causes} {_IN_PYTHON}")
@@ -90,9 +111,9 @@ def _made_from(index: Index, saved: State) -> tuple[Loader, list[str]]:
         datasets=saved["datasets"] if weights is None else dict(zip(saved["datasets"], weights, strict=True)),
         split=replay["split"],
         exclude=replay["exclude"],
-        where=where,
         keep_overlap=replay["keep_overlap"],
         on_error=replay["on_error"],
+        **given,
     ), notes
 
 

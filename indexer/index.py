@@ -16,7 +16,7 @@ from indexer.media.named_frames import NamedFrames
 from indexer.mining.queries import mined_table, nearest_tracks
 from indexer.schema import KEYS, MINED_TABLES
 from indexer.store.format_1 import is_format_1
-from indexer.store.layout import current_generation
+from indexer.store.layout import current_generation, numbered_generation
 from indexer.store.locks import Hold
 from indexer.store.manifest import read_manifest
 from indexer.store.older_frames import has_box
@@ -51,12 +51,20 @@ class Index(Tables):
     """
 
     def __init__(
-        self, path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False
+        self,
+        path: str | Path,
+        *,
+        roots: Mapping[str, str | Path] | None = None,
+        snapshot: bool = False,
+        generation: int | None = None,
     ) -> None:
         path = place_named(path)
-        generation = cached_generation(path) if is_address(path) else current_generation(path)
-        self.snapshot, self._hold = snapshot, Hold(generation)
-        super().__init__(path, generation, read_manifest(generation))
+        if generation is not None:
+            folder = numbered_generation(require_local(path), generation)
+        else:
+            folder = cached_generation(path) if is_address(path) else current_generation(path)
+        self.snapshot, self._hold = snapshot, Hold(folder)
+        super().__init__(path, folder, read_manifest(folder))
         self._frames: dict[str, NamedFrames] = {}
         self._annotated: dict[str, pl.LazyFrame] = {}
         for name, root in (roots or {}).items():
@@ -194,18 +202,25 @@ class Index(Tables):
         return f"<table><caption>{escape(str(self.path))}</caption>{body}</table>"
 
 
-def open(path: str | Path, *, roots: Mapping[str, str | Path] | None = None, snapshot: bool = False) -> Index:
+def open(
+    path: str | Path,
+    *,
+    roots: Mapping[str, str | Path] | None = None,
+    snapshot: bool = False,
+    generation: int | None = None,
+) -> Index:
     """Open an index. `roots` gives the new folder of any dataset that has moved.
 
     The index and the roots may be addresses such as `s3://bucket/name`.
     Loaders and exports refuse a dataset whose annotations have changed since its build, unless `snapshot` is set.
+    `generation` is the number of one to open in place of the newest, such as a loader's saved state names.
     """
-    return Index(path, roots=roots, snapshot=snapshot)
+    return Index(path, roots=roots, snapshot=snapshot, generation=generation)
 
 
-def reopened(index: Index) -> Index:
-    """Return the newest generation, with the roots that the user gave for those datasets that it still has."""
-    newest = Index(require_local(index.path), snapshot=index.snapshot)
+def reopened(index: Index, generation: int | None = None) -> Index:
+    """Return a generation, by default the newest, with the roots that the user gave for the datasets that it has."""
+    newest = Index(require_local(index.path), snapshot=index.snapshot, generation=generation)
     for name, root in index.roots.items():
         if name in newest.roots and root != Path(index.manifest[name].root):
             newest.roots[name] = root

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
-import torch.distributed
 from PIL import Image
 
-from indexer import Index
+from indexer import FramedexError, Index
 from indexer.cores import cores_per_rank
 from indexer.forks import require_working_polars
+from indexer.index import reopened
+from indexer.store.layout import generation_number
 from loader.arguments import Names, check_whole
 from loader.batches import Batch
 from loader.choose.selection import Choice, Datasets, Exclude, Split
@@ -23,6 +24,7 @@ from loader.running.counters import Counters
 from loader.running.epochs import Steps
 from loader.running.executor import Executor, OnError
 from loader.running.migration import check_state
+from loader.running.ranks import all_or_none, gathered, group_size, rank_and_world_size
 from loader.running.skipping import BatchSampler, Dataset
 from loader.running.stages import Stages
 from loader.running.state import Settings
@@ -51,7 +53,11 @@ class Loader:
             optionally `dataset`, or a dict with one of those per dataset.
         where: Keeps the boxes for which it is true. It sees the columns of `boxes`, `frames`, `tracks` and
             `sequences`. A name that several have is the first one's.
-        columns: Any of those columns to add to each batch, as `<role>_<column>`: a (B, n) tensor, or B lists of text.
+        weights: Multiplies each track's chance within its dataset, and 0 leaves it out as `where` would. It sees the
+            columns of `tracks` and `sequences`, for one dataset's chosen tracks at a time. A frame or a sequence weighs
+            the mean of its tracks, and a sequence without any is weighed by its own columns.
+        columns: Any columns that `where` sees, to add to each batch as `<role>_<column>`: a (B, n) tensor, or B lists
+            of text.
         on_error: "skip" replaces a training sample that has a missing or damaged file, the same way every time,
             and leaves out an evaluation sample. It raises once more than `max_skipped` of the samples were.
         fixed: Repeat one epoch, as validation needs.
@@ -76,6 +82,7 @@ class Loader:
         split: Split = None,
         exclude: Exclude = None,
         where: pl.Expr | None = None,
+        weights: pl.Expr | None = None,
         keep_overlap: bool = False,
         columns: Names = (),
         on_error: OnError = "raise",
@@ -87,11 +94,11 @@ class Loader:
         check_whole(1, batch_size=batch_size)
         self.batch_size, self._rank, self._world_size = int(batch_size), rank, world_size
         workers = min(cores_per_rank(), _MOST_DEFAULT_WORKERS) if workers is None else workers
-        self._stages = Stages(
-            index, recipe, Choice(datasets, split, exclude, where, keep_overlap), samples, seed, columns
-        )
+        choice = Choice(datasets, split, exclude, where, keep_overlap, weights)
+        self._stages = Stages(index, recipe, choice, samples, seed, columns)
         self._executor = Executor(self._stages, on_error, max_skipped, workers, device, fixed)
-        self._settings = Settings(self._stages, on_error, samples_given=samples is not None)
+        self._settings_of = partial(Settings, on_error=on_error, samples_given=samples is not None)
+        self._settings = self._settings_of(self._stages)
         self._labels, self._receipts = LabelWatch(index, self._stages.catalog.datasets), Receipts()
         self._cursor, self._on_error = self._executor.cursor, on_error
         self.sampler: Any = self._cursor  # Trainers call `set_epoch` on it.
@@ -125,6 +132,46 @@ class Loader:
     def set_epoch(self, epoch: int, *, fixed: bool | None = None) -> None:
         """Pick the epoch. A fixed loader keeps its own unless `fixed` is given."""
         self._cursor.set_epoch(epoch, fixed=fixed)
+
+    @before_exit()
+    def refresh(self, generation: int | None = None) -> None:
+        """Take up the neighbours and columns of the index's newest generation, or of a given one, between two epochs.
+
+        Every rank must call this. They wait for one another, and then all change to the same generation, or all raise
+        and stay as they were. Ranks outside `torch.distributed` cannot agree on one, so they must be given it.
+        """
+        if (own := getattr(self._stages.catalog, "index", None)) is None:
+            raise FramedexError("A pickled or copied loader cannot be refreshed. Make it in the process that uses it.")
+        world_size = self._ranks()[1]
+        is_shared = group_size() == world_size > 1
+        if generation is None and world_size > 1 and not is_shared:
+            raise ValueError(
+                f"these {world_size} ranks are not those of torch.distributed, so each might find another generation; "
+                "give all of them the same generation="
+            )
+        with all_or_none(is_shared):
+            found = reopened(own, generation)  # While it is open, it cannot be pruned.
+        # Any rank may have published a generation, and the others may have looked before it did.
+        agreed = max(gathered(number := generation_number(found.generation) or 0, is_shared))
+        with all_or_none(is_shared):
+            prepared = self._prepared_for(found if number == agreed else reopened(own, agreed))
+        self._stages, self._settings = prepared
+        self._executor, self.dataset.samples_per_epoch = self._executor.with_stages(self._stages), self._stages.samples
+
+    def _prepared_for(self, index: Index) -> tuple[Stages, Settings]:
+        if self._cursor.is_within_epoch:
+            raise FramedexError(
+                f"refresh() would change the samples in the middle of epoch {self.epoch}. Call it after the loop, "
+                f"or give up the rest of that epoch first with set_epoch({self.epoch + 1})."
+            )
+        stages = self._stages.on(index)
+        settings = self._settings_of(stages)
+        changes = settings.changes(self.state_dict()["settings"])
+        rebuilt = [changes[key] for key in ("datasets", "tables") if key in changes]
+        if rebuilt or stages.catalog.classes != self.classes:
+            cause = "; ".join(rebuilt) or "the classes have changed"
+            raise FramedexError(f"refresh() takes up only neighbours and columns, but {cause}. Make a new loader.")
+        return stages, settings
 
     def __len__(self) -> int:
         """Return the number of batches that this rank gets in a whole epoch."""
@@ -201,12 +248,4 @@ class Loader:
         return Steps(range(start, stop, self.batch_size), stop, rank, world_size)
 
     def _ranks(self) -> tuple[int, int]:
-        rank, world_size = self._rank, self._world_size
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            world_size = torch.distributed.get_world_size() if world_size is None else world_size
-            rank = torch.distributed.get_rank() if rank is None and world_size > 1 else rank
-        world_size = 1 if world_size is None else int(world_size)
-        rank = 0 if rank is None and world_size == 1 else rank
-        if rank is None or rank not in range(world_size):
-            raise ValueError(f"rank must be from 0 to world_size - 1, got rank {rank} and world_size {world_size}")
-        return rank, world_size
+        return rank_and_world_size(self._rank, self._world_size)

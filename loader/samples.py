@@ -51,13 +51,14 @@ class Samples(Dataset[dict[str, Any]]):
         split: Split = None,
         exclude: Exclude = None,
         where: pl.Expr | None = None,
+        weights: pl.Expr | None = None,
         keep_overlap: bool = False,
         columns: Names = (),
         on_error: OnError = "raise",
         max_skipped: float = 0.25,
         fixed: bool = False,
     ) -> None:
-        choice = Choice(datasets, split, exclude, where, keep_overlap)
+        choice = Choice(datasets, split, exclude, where, keep_overlap, weights)
         self._stages = Stages(index, recipe, choice, samples, seed, columns)
         self._executor = Executor(self._stages, on_error, max_skipped)
         self._settings = Settings(self._stages, on_error, samples_given=samples is not None)

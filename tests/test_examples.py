@@ -86,6 +86,21 @@ def test_a_run_killed_while_saving_resumes_to_the_same_bits(index, tmp_path, mon
     assert_identical(resumed["optimizer"]["state"], whole["optimizer"]["state"])
 
 
+def test_a_run_that_mines_again_resumes_to_the_same_bits_though_the_mining_has_moved_on(index, tmp_path, monkeypatch):
+    mined = indexer.mine(indexer.build(tmp_path / "index", index.roots["lasot"], workers=1), per_track=4, workers=1)
+    save = siamese_rpn.save
+
+    def also_keep_each(parts, checkpoint):
+        save(parts, checkpoint)
+        save(parts, tmp_path / f"{parts['loader'].epoch}-{parts['loader'].state_dict()['position']}.pt")
+
+    monkeypatch.setattr(siamese_rpn, "save", also_keep_each)
+    whole = trained(mined, tmp_path / "whole.pt", negatives="mine-again", save_every=2)
+    resumed = trained(mined, tmp_path / "0-8.pt", negatives="mine-again")
+    assert (whole["loader"]["generation"], resumed["loader"]["generation"]) == (3, 4)
+    assert_identical(resumed["model"], whole["model"])
+
+
 def test_two_ranks_train_as_one_process_does_and_one_process_goes_on_from_them(index, tmp_path):
     options = {"checkpoint": tmp_path / "ranks.pt", "init_method": f"file://{tmp_path}/group"}
     printed = run_two_ranks(tmp_path, "examples.siamese_rpn", *arguments(index, epochs=1, batch_size=2, **options))

@@ -87,6 +87,21 @@ def current_generation(index: Path) -> Path:
     return generation
 
 
+def numbered_generation(index: Path, number: int) -> Path:
+    kept = {int(folder.name): folder for folder in generations_in(index.resolve())}
+    if number not in kept:
+        raise FramedexError(
+            f"{index} has no generation {number!r}. It was pruned, or belongs to another copy of the index. "
+            f"This one has: {', '.join(map(str, kept)) or 'none'}."
+        )
+    return kept[number]
+
+
+def generation_number(generation: Path) -> int | None:
+    """Return None for a plain copy, which has no generations."""
+    return int(generation.name) if generation.parent.name == GENERATIONS and generation.name.isdecimal() else None
+
+
 def index_of(generation: Path) -> Path:
     return generation.parents[1] if generation.parent.name == GENERATIONS else generation
 

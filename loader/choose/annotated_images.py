@@ -11,6 +11,7 @@ from indexer.media.mask_store import MaskStore
 from indexer.schema import Slot
 from loader.arguments import check_flag, check_whole, warn
 from loader.choose.catalog import Catalog
+from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
 from loader.choose.passes import GroupedPasses, InOrder, MixedPasses, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
@@ -67,7 +68,7 @@ class AnnotatedImages(Sampler):
     def _shuffled(self, rows: np.ndarray) -> Passes | MixedPasses | GroupedPasses:
         catalog = self._catalog
         dataset = catalog.sequences.dataset[catalog.sequences.owning(rows)]
-        passes = shuffled_passes(rows, dataset, catalog.weights)
+        passes = shuffled_passes(rows, dataset, catalog.weights, frame_chances(catalog, rows))
         if self.aspect_block == 1:
             return passes
         # `check` fills in the sizes that a format does not state, and that must not change the order of a run.

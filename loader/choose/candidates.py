@@ -12,6 +12,8 @@ from indexer.parsing.candidates import FRAME_STATES, SUBSEQ_STATES
 from indexer.schema import Slot
 from loader.arguments import as_names, check_share, check_weights, check_whole
 from loader.choose.catalog import LOOSEN, Catalog
+from loader.choose.chances import track_chances
+from loader.choose.lottery import Lottery
 from loader.choose.sampler import Sampler
 from loader.draws import Draws
 from loader.record import Record
@@ -69,6 +71,10 @@ class CandidateFrames(Sampler):
         self._rows = np.concatenate([group.rows for group in groups])
         self._sizes = np.array([len(group.rows) for group in groups])
         self._starts = np.cumsum(self._sizes) - self._sizes
+        chances = track_chances(catalog, self._track[self._rows])
+        if chances is not None:  # Each state keeps its share.
+            chances /= np.repeat(np.add.reduceat(chances, self._starts) / self._sizes, self._sizes)
+        self._lottery = Lottery(chances)
         self._states = np.array([STATES.index(group.state) for group in groups])
         shares = np.cumsum([group.share for group in groups])
         self._bounds = shares[:-1] / shares[-1]
@@ -84,7 +90,8 @@ class CandidateFrames(Sampler):
 
     def __call__(self, draws: Draws) -> Record:
         group = np.searchsorted(self._bounds, draws.uniform("state"), side="right")
-        first, state = self._rows[self._starts[group] + draws.below("row", self._sizes[group])], self._states[group]
+        first = self._rows[self._lottery.among(self._starts[group], self._sizes[group], draws.uniform("row"))]
+        state = self._states[group]
         rows = np.stack([first, first + (state >= len(FRAME_STATES))], axis=1)
         valid = self._places < self._counts[rows, None]
         candidates = self._candidates[np.where(valid, self._first_candidate[rows, None] + self._places, -1)]

@@ -25,10 +25,12 @@ from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
 from loader.choose.selection import Selection
 from loader.choose.slot_set import SlotSet
+from loader.choose.weights import Weights, evaluate
 
 Part = TypeVar("Part")
 
 NOT_CHOSEN = "outside the split, or excluded"
+WEIGHTLESS = "`weights` is 0"
 LOOSEN = "Loosen the choice, or leave the dataset out of `datasets`."
 
 _ROWS_PER_READ = 2**11
@@ -99,7 +101,7 @@ class Catalog:
 
     Attributes:
         datasets: The chosen datasets' names.
-        weights: The user's weight for each, or None.
+        weights: The user's share for each, or None. The loader's `weights` are `track_weights`.
         sequences, tracks: Arrays with one entry for each sequence, and for each track, of those datasets.
         frames: Reads a frame, or another file of its dataset, by the frame's row.
         further_settings: Digests of whatever else the samples depend on. A saved state records and checks them.
@@ -172,6 +174,29 @@ class Catalog:
         passes[passes] = np.concatenate([passing_boxes(self.index, name, where) for name in self.datasets])
         return np.packbits(passes)
 
+    @cached_property
+    def kept_tracks(self) -> np.ndarray:
+        """Whether each track has a box that could be drawn, whatever its weight."""
+        return self.drawable(Slot.PRESENT, weightless=True).count(self.tracks.slot_start, self.tracks.slot_stop) > 0
+
+    @cached_property
+    def track_weights(self) -> Weights | None:
+        """The values of the loader's `weights`, unchecked. `chances.py` makes them into what a sampler needs."""
+        if (weights := self.selection.choice.weights) is None:
+            return None
+        dataset = self.sequences.dataset[self.tracks.sequence]
+        each = (
+            evaluate(self.index, name, weights, chosen, self.kept_tracks[dataset == number])
+            for number, (name, chosen) in enumerate(self.selection.sequences.items())
+        )
+        return Weights(*map(np.concatenate, zip(*each, strict=True)))
+
+    @property
+    def has_weight(self) -> np.ndarray:
+        """False for the tracks that `weights` leaves out. A crowd is never drawn, and stays whatever its weight."""
+        weights = self.track_weights
+        return np.ones(len(self.tracks.id), bool) if weights is None else (weights.of_tracks != 0) | ~self.kept_tracks
+
     def choice_digest(self) -> str:
         """Return a digest of what the splits and the filter keep, however they were written."""
         digest = hashlib.sha256(self.sequences.chosen.tobytes())
@@ -185,10 +210,13 @@ class Catalog:
         """Return the slots with this flag that lie in the image and are no crowd, whatever was chosen or is on disk."""
         return SlotSet(self._flagged(flag | Slot.IN_IMAGE, without=Slot.CROWD))
 
-    def drawable(self, flag: Slot) -> SlotSet:
-        """Return the slots that may be drawn: chosen, with this flag, on disk, in the image, and no crowd."""
+    def drawable(self, flag: Slot, weightless: bool = False) -> SlotSet:
+        """Return the slots that may be drawn: chosen, with this flag, on disk, in the image, and no crowd.
+
+        Tracks of weight 0 have none, unless `weightless` asks for theirs too.
+        """
         members = np.ones(len(self.slots), bool)
-        for condition in self._conditions(flag).values():
+        for condition in self._conditions(flag, weightless).values():
             members &= condition()
         return SlotSet(members)
 
@@ -199,7 +227,7 @@ class Catalog:
             members &= np.unpackbits(self._passes_where, count=len(members)).view(bool)
         return SlotSet(members)
 
-    def _conditions(self, flag: Slot) -> dict[str, Callable[[], np.ndarray]]:
+    def _conditions(self, flag: Slot, weightless: bool = False) -> dict[str, Callable[[], np.ndarray]]:
         sequences, packed = self.sequences, self._passes_where
         conditions = {
             NOT_CHOSEN: lambda: np.repeat(sequences.chosen, sequences.slot_stop - sequences.slot_start),
@@ -208,6 +236,8 @@ class Catalog:
         }
         if packed is not None:
             conditions["no box passes `where`"] = lambda: np.unpackbits(packed, count=len(self.slots)).view(bool)
+        if not weightless and self.track_weights is not None:
+            conditions[WEIGHTLESS] = lambda: self.has_weight.repeat(self.tracks.slot_stop - self.tracks.slot_start)
         return conditions
 
     def _flagged(self, flags: Slot, without: int = 0) -> np.ndarray:
@@ -222,7 +252,8 @@ class Catalog:
         eligible = drawable.count(self.tracks.slot_start, self.tracks.slot_stop) > 0
         for fails in failing.values():
             eligible &= ~fails
-        counts = np.bincount(self.sequences.dataset[self.tracks.sequence[eligible]], minlength=len(self.datasets))
+        owners = self.tracks.sequence[eligible & self.has_weight]
+        counts = np.bincount(self.sequences.dataset[owners], minlength=len(self.datasets))
         if not counts.all():
             empty, losses = [self.datasets[each] for each in np.flatnonzero(counts == 0)], self.track_losses()
             causes = [explain_empty(name, "track", *losses[name]) for name in empty]

@@ -52,7 +52,7 @@ class Clips(Sampler):
             f"the video has fewer than {min_frames} frames (min_frames)": sequences.num_frames[sequence] < min_frames,
         }
         eligible = catalog.eligible_tracks(Slot.VISIBLE, slots, faults)
-        self._tracks = Mixture(catalog, eligible, sequence[eligible], None)
+        self._tracks = Mixture.of_tracks(catalog, eligible, None)
         none = np.full(len(sequence), NONE)
         self._occlusions = _first_occlusions(catalog) if self.occlusions else Span(none, none)
 

@@ -5,8 +5,10 @@ import polars as pl
 
 from indexer import FramedexError
 from indexer.filtering import passing
+from indexer.schema import Slot
 from indexer.splits import lists_dividing_frames
-from loader.choose.catalog import NOT_CHOSEN, Catalog, count_removed, explain_empty
+from loader.choose.catalog import NOT_CHOSEN, WEIGHTLESS, Catalog, count_removed, explain_empty
+from loader.choose.visible import object_counts
 
 
 class EligibleFrames:
@@ -40,9 +42,16 @@ class EligibleFrames:
         for number, name in enumerate(self._catalog.datasets):
             own = np.repeat(sequences.dataset == number, sequences.num_frames)
             if not (kept & own).any():
-                removed = count_removed(own, ((fault, ~passes) for fault, passes in self._conditions.items()))
+                removed = count_removed(own, self._faults())
                 raise FramedexError(explain_empty(name, "frame", int(own.sum()), removed))
         return kept
+
+    def _faults(self) -> list[tuple[str, np.ndarray]]:
+        catalog, faults = self._catalog, [(fault, ~passes) for fault, passes in self._conditions.items()]
+        if catalog.track_weights is not None:  # These would otherwise count as frames without an object.
+            shown, left = (object_counts(catalog, catalog.drawable(Slot.PRESENT, each)) > 0 for each in (True, False))
+            faults.insert(1, (WEIGHTLESS, shown & ~left))
+        return faults
 
 
 def _chosen(catalog: Catalog) -> np.ndarray:

@@ -13,6 +13,7 @@ from indexer.filtering import passing
 from indexer.schema import Slot
 from loader.arguments import Names, as_names
 from loader.choose.catalog import Catalog
+from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
 from loader.choose.passes import InOrder, shuffled_passes
 from loader.choose.sampler import Sampler
@@ -56,7 +57,9 @@ class EveryImage(Sampler):
                 kept = _with_label(catalog, kept, self._labels, is_subset=classes is not None)
         rows = np.flatnonzero(kept).astype(np.uint32 if len(kept) < 2**32 else np.int64)
         dataset = np.repeat(catalog.sequences.dataset, catalog.sequences.num_frames)[kept]
-        self._passes = shuffled_passes(rows, dataset, catalog.weights) if shuffle else InOrder(rows)
+        self._passes = (
+            shuffled_passes(rows, dataset, catalog.weights, frame_chances(catalog, rows)) if shuffle else InOrder(rows)
+        )
         self.length = len(rows)
 
     def __call__(self, draws: Draws) -> Record:

@@ -8,6 +8,7 @@ import numpy as np
 from indexer.schema import Slot
 from loader.arguments import check_flag, check_share, check_whole, pixel_range
 from loader.choose.catalog import Catalog
+from loader.choose.chances import frame_chances, sequence_chances
 from loader.choose.frames import EligibleFrames
 from loader.choose.masked import require_masks
 from loader.choose.passes import shuffled_passes
@@ -92,9 +93,11 @@ class AnnotatedClips(Sampler):
         counts = SlotSet(starts).count(*self._ranks)
         if self.passes == "starts":
             items, dataset = np.flatnonzero(starts), np.repeat(sequences.dataset, counts)
+            chances = frame_chances(catalog, np.flatnonzero(annotated)[items])
         else:
             items, dataset = np.flatnonzero(counts), sequences.dataset[counts > 0]
-        self._passes, self.length = shuffled_passes(items, dataset, catalog.weights), len(items) * self.repeats
+            chances = sequence_chances(catalog, items)
+        self._passes, self.length = shuffled_passes(items, dataset, catalog.weights, chances), len(items) * self.repeats
 
     def _possible_starts(self, usable: np.ndarray, has_object: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the frames that start a run at the least stride, and those whose run is a clip forwards and backwards.

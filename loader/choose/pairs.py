@@ -10,6 +10,7 @@ from indexer import FramedexError
 from indexer.schema import Slot
 from loader.arguments import as_names, check_whole
 from loader.choose.catalog import Catalog
+from loader.choose.chances import TracksInSequences
 from loader.choose.passes import MixedPasses, Passes, shuffled_passes
 from loader.choose.sampler import Mixture, Sampler
 from loader.choose.visible import Span, VisibleFrames
@@ -25,7 +26,7 @@ class AnyPair(Sampler):
 
     def prepare(self, catalog: Catalog) -> None:
         self._catalog, tracks = catalog, catalog.tracks
-        self._present = catalog.drawable(Slot.PRESENT)
+        self._present = catalog.drawable(Slot.PRESENT, weightless=True)
         self._first_rank = self._present.rank(tracks.slot_start)
         self._counts = self._present.rank(tracks.slot_stop) - self._first_rank
         self._two_frames = np.array([facts.has_short_tracks for facts in catalog.facts])[
@@ -38,32 +39,42 @@ class AnyPair(Sampler):
         usable = np.zeros_like(self._counts)
         usable[eligible] = self._counts[eligible]
         self._boxes_before = np.concatenate([[0], np.cumsum(usable)])
-        self._passes = _sequence_passes(catalog, np.unique(tracks.sequence[eligible]))
+        self._weighted = TracksInSequences.of(catalog, eligible, usable[eligible])
+        chances = self._weighted.of_sequences if self._weighted else None
+        self._passes = _sequence_passes(catalog, np.unique(tracks.sequence[eligible]), chances)
         self.length = len(self._passes)
 
     def __call__(self, draws: Draws) -> Record:
-        sequences, tracks = self._catalog.sequences, self._catalog.tracks
-        sequence = self._passes.draw(draws)
-        low, high = (self._boxes_before[bound[sequence]] for bound in (sequences.track_start, sequences.track_stop))
-        box = low + draws.below("reference", high - low)
-        track = np.searchsorted(self._boxes_before, box, side="right") - 1
-        reference, two_frames = box - self._boxes_before[track], self._two_frames[track]
+        track, reference = self._reference(draws, self._passes.draw(draws))
+        tracks, two_frames = self._catalog.tracks, self._two_frames[track]
         target = draws.below("target", self._counts[track] - two_frames)
         target += two_frames & (target >= reference)
         slots = self._present.select(self._first_rank[track, None] + np.stack([reference, target], axis=1))
         frames = tracks.frame(track[:, None], slots)
         return Record.of_tracks(self._catalog, track, frames[:, :1], frames[:, 1:])
 
+    def _reference(self, draws: Draws, sequence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Draw one of each sequence's boxes. Return its track, and its rank among that track's."""
+        if self._weighted:
+            track = self._weighted.draw(draws, sequence)
+            return track, draws.below("reference", self._counts[track])
+        sequences = self._catalog.sequences
+        low, high = (self._boxes_before[bound[sequence]] for bound in (sequences.track_start, sequences.track_stop))
+        box = low + draws.below("reference", high - low)
+        track = np.searchsorted(self._boxes_before, box, side="right") - 1
+        return track, box - self._boxes_before[track]
 
-def _sequence_passes(catalog: Catalog, sequences: np.ndarray) -> Passes | MixedPasses:
+
+def _sequence_passes(catalog: Catalog, sequences: np.ndarray, chances: np.ndarray | None) -> Passes | MixedPasses:
     dataset = catalog.sequences.dataset[sequences]
     if catalog.weights is not None:
-        return shuffled_passes(sequences, dataset, catalog.weights)
+        return shuffled_passes(sequences, dataset, catalog.weights, chances)
     factors = np.array([facts.repeats_others for facts in catalog.facts])
     repeats = np.ones_like(factors)
     for factor in np.unique(factors):
         repeats[(factors == 1) | (factors > factor)] *= factor
-    return Passes(np.repeat(sequences, repeats[dataset] // repeats.min()))
+    times = repeats[dataset] // repeats.min()
+    return Passes(sequences.repeat(times), chances=None if chances is None else chances.repeat(times))
 
 
 @dataclass
@@ -80,7 +91,7 @@ class NearPair(Sampler):
         check_whole(1, max_gap=self.max_gap)
 
     def prepare(self, catalog: Catalog) -> None:
-        self._catalog, slots = catalog, catalog.drawable(Slot.PRESENT)
+        self._catalog, slots = catalog, catalog.drawable(Slot.PRESENT, weightless=True)
         self._present, self._tracks = (
             VisibleFrames.of_tracks(catalog, slots),
             catalog.eligible_tracks(Slot.PRESENT, slots, {}),
@@ -88,14 +99,19 @@ class NearPair(Sampler):
         self._owners = catalog.tracks.sequence[self._tracks]
         sequences, weights = np.unique(self._owners), catalog.weights
         weights = np.ones(len(catalog.datasets)) if weights is None else weights
-        self._passes = shuffled_passes(sequences, catalog.sequences.dataset[sequences], weights)
-        self._at_random = Mixture(catalog, sequences, sequences, None)
+        self._weighted = TracksInSequences.of(catalog, self._tracks, np.ones(len(self._tracks)))
+        chances = self._weighted.of_sequences if self._weighted else None
+        self._passes = shuffled_passes(sequences, catalog.sequences.dataset[sequences], weights, chances)
+        self._at_random = Mixture(catalog, sequences, sequences, None, chances)
 
     def __call__(self, draws: Draws, *, in_turn: bool = True) -> Record:
         """Without `in_turn`, the datasets and sequences are drawn at random, as a second try needs."""
         present, sequence = self._present, (self._passes if in_turn else self._at_random).draw(draws)
-        own = Span(*np.searchsorted(self._owners, [sequence, sequence + 1]))
-        track = self._tracks[own.draw(draws, "track", 1)[:, 0]]
+        if self._weighted:
+            track = self._weighted.draw(draws, sequence)
+        else:
+            own = Span(*np.searchsorted(self._owners, [sequence, sequence + 1]))
+            track = self._tracks[own.draw(draws, "track", 1)[:, 0]]
         reference = present.every(track).draw(draws, "reference", 1)[:, 0]
         frame = present.frame(track, reference)
         low, high = present.between(track, frame - self.max_gap, frame + self.max_gap + 1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from loader.choose.lottery import Lottery
 from loader.draws import Draws, hashed
 
 _BLOCK = 64
@@ -20,10 +21,13 @@ class InOrder:
 
 
 class Passes:
-    """Goes through `items` again and again, in a new order each time."""
+    """Goes through `items` again and again, in a new order each time.
 
-    def __init__(self, items: np.ndarray, purpose: str = "passes") -> None:
-        self._items, self._purpose = items, purpose
+    With `chances`, a pass keeps its length, and has each item as often as it is due, rounded up or down by lot.
+    """
+
+    def __init__(self, items: np.ndarray, purpose: str = "passes", chances: np.ndarray | None = None) -> None:
+        self._items, self._purpose, self._lottery = items, purpose, Lottery(chances)
         self._latest = (-1, items)
 
     def __len__(self) -> int:
@@ -32,7 +36,7 @@ class Passes:
     def draw(self, draws: Draws, position: np.ndarray | None = None) -> np.ndarray:
         """Return the item at each `position` of the epoch, which defaults to the sample's number."""
         if draws.attempt:  # The item whose turn it was may be the broken one.
-            return self._items[draws.below(self._purpose, len(self))]
+            return self._items[self._lottery.at(draws.uniform(self._purpose) * len(self))]
         turn, place = np.divmod(draws.samples if position is None else position, len(self))
         keys = hashed(draws.shared_key(self._purpose), turn)
         drawn = np.empty(len(draws), self._items.dtype)
@@ -44,15 +48,17 @@ class Passes:
     def _shuffled(self, key: int) -> np.ndarray:
         latest = self._latest
         if latest[0] != key:
-            latest = self._latest = (key, self._items[np.argsort(hashed(key, np.arange(len(self))))])
+            places, phase = np.arange(len(self)), (key >> 40) / 2**24
+            items = self._items[self._lottery.at(places + phase)]
+            latest = self._latest = (key, items[np.argsort(hashed(key, places))])
         return latest[1]
 
 
 class MixedPasses:
-    """Each group of items has its own passes, and a share of the samples in proportion to its weight."""
+    """Each group's passes have a share of the samples in proportion to its weight."""
 
-    def __init__(self, groups: list[np.ndarray], weights: np.ndarray) -> None:
-        self._groups = [Passes(items, f"passes {number}") for number, items in enumerate(groups)]
+    def __init__(self, groups: list[Passes], weights: np.ndarray) -> None:
+        self._groups = groups
         self._share_of_rest = weights / np.cumsum(weights[::-1])[::-1]
 
     def __len__(self) -> int:
@@ -128,8 +134,14 @@ class GroupedPasses:
         return latest[1]
 
 
-def shuffled_passes(items: np.ndarray, dataset: np.ndarray, weights: np.ndarray | None) -> Passes | MixedPasses:
+def shuffled_passes(
+    items: np.ndarray, dataset: np.ndarray, weights: np.ndarray | None, chances: np.ndarray | None = None
+) -> Passes | MixedPasses:
     """Return passes over all `items` together, or with the user's `weights`, over those of each `dataset`."""
     if weights is None:
-        return Passes(items)
-    return MixedPasses([items[dataset == number] for number in range(len(weights))], weights)
+        return Passes(items, chances=chances)
+    groups = []
+    for number in range(len(weights)):
+        own = dataset == number
+        groups.append(Passes(items[own], f"passes {number}", None if chances is None else chances[own]))
+    return MixedPasses(groups, weights)

@@ -1,10 +1,13 @@
 """What a sampler is, and what those that draw tracks share."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 
 from loader.choose.catalog import Catalog
+from loader.choose.chances import track_chances
+from loader.choose.lottery import Lottery
 from loader.draws import Draws
 from loader.record import NONE, Record
 
@@ -30,10 +33,17 @@ class Sampler(ABC):
 
 
 class Mixture:
-    """Draws a dataset by weight, and then one of its `items`, which are tracks or sequences, uniformly."""
+    """Draws a dataset by weight, and then one of its `items`, which are tracks or sequences, by its chance."""
 
-    def __init__(self, catalog: Catalog, items: np.ndarray, sequence: np.ndarray, worth: np.ndarray | None) -> None:
-        """`items` rise, and each lies in its `sequence`.
+    def __init__(
+        self,
+        catalog: Catalog,
+        items: np.ndarray,
+        sequence: np.ndarray,
+        worth: np.ndarray | None,
+        chances: np.ndarray | None = None,
+    ) -> None:
+        """`items` rise, and each lies in its `sequence`. Their `chances` come from `chances.py`, or are equal.
 
         Without weights from the user, a dataset weighs the `worth` of its chosen sequences; None makes all equal.
         """
@@ -41,14 +51,18 @@ class Mixture:
         weights = catalog.weights
         if weights is None:
             weights = np.ones(datasets) if worth is None else np.bincount(sequences.dataset, worth * sequences.chosen)
-        self._items = items
+        self._items, self._lottery = items, Lottery(chances)
         self._starts = np.searchsorted(sequences.dataset[sequence], np.arange(datasets + 1))
         self._thresholds = np.cumsum(weights)[:-1] / weights.sum()
+
+    @classmethod
+    def of_tracks(cls, catalog: Catalog, tracks: np.ndarray, worth: np.ndarray | None) -> Self:
+        return cls(catalog, tracks, catalog.tracks.sequence[tracks], worth, track_chances(catalog, tracks))
 
     def draw(self, draws: Draws) -> np.ndarray:
         dataset = np.searchsorted(self._thresholds, draws.uniform("dataset"), side="right")
         start = self._starts[dataset]
-        return self._items[start + draws.below("item", self._starts[dataset + 1] - start)]
+        return self._items[self._lottery.among(start, self._starts[dataset + 1] - start, draws.uniform("item"))]
 
 
 def still_frames(catalog: Catalog) -> np.ndarray:

@@ -32,6 +32,7 @@ class Choice(NamedTuple):
     exclude: Exclude = None
     where: pl.Expr | None = None
     keep_overlap: bool = False
+    weights: pl.Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def select(
     index: Index, choice: Choice, training: bool, default_split: str | None = None, needs_table: str | None = None
 ) -> Selection:
     """Resolve the choice. `default_split` and `needs_table` are the recipe's."""
-    datasets, split, exclude, where, keep_overlap = choice
+    datasets, split, exclude, where, keep_overlap, by_track = choice
     check_flag(keep_overlap=keep_overlap)
     weights = _checked_weights(datasets) if isinstance(datasets, Mapping) else None
     names = index.datasets if datasets is None else _as_list(weights or datasets)
@@ -65,6 +66,13 @@ def select(
         names = _having(index, names, needs_table, all_needed=datasets is not None)
     if where is not None and not isinstance(where, pl.Expr):
         raise TypeError(f"where must be a Polars expression, such as pl.col('visible'), not {where!r}")
+    if by_track is not None and not isinstance(by_track, pl.Expr):
+        raise TypeError(
+            f"weights must be a Polars expression, such as pl.col('loss'), not {type(by_track).__name__}. Values of "
+            "your own go in by indexer.add_columns, and the datasets' shares by datasets={name: weight}."
+        )
+    if by_track is not None and not training:
+        raise ValueError("an evaluation recipe gives each item once, so leave out weights; where= picks some")
     splits = _split_by_dataset(index, names, split)
     wanted = {name: [default_split] if own is None and default_split else own for name, own in splits.items()}
     members = members_of(index, wanted, training=training, keep_overlap=keep_overlap)

@@ -8,6 +8,7 @@ from indexer import FramedexError
 from indexer.schema import Slot
 from loader.arguments import check_whole, whole_pair
 from loader.choose.catalog import Catalog
+from loader.choose.chances import sequence_chances
 from loader.choose.sampler import Mixture, Sampler, still_frames
 from loader.choose.visible import GAP_STEP, NEVER, Span, VisibleFrames, first_success
 from loader.draws import Draws, hashed
@@ -56,7 +57,7 @@ class SeveralObjects(Sampler):
         self._frames = VisibleFrames.of_sequences(catalog, slots)
         eligible = catalog.eligible_tracks(Slot.VISIBLE, slots, self._faults(catalog.tracks.sequence))
         usable = np.flatnonzero(np.bincount(catalog.tracks.sequence[eligible]))
-        self._mixture = Mixture(catalog, usable, usable, sequences.chosen)
+        self._mixture = Mixture(catalog, usable, usable, sequences.chosen, sequence_chances(catalog, usable))
 
     def _faults(self, sequence_of_track: np.ndarray) -> dict[str, np.ndarray]:
         track = np.flatnonzero(self._still_frame[sequence_of_track] == NONE)

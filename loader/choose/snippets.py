@@ -10,6 +10,7 @@ from indexer.schema import Slot
 from indexer.snippets import DEFAULT_OFFSET, IMAGE, PARTS, annotated_frames
 from loader.arguments import Names, as_names, check_whole, warn
 from loader.choose.catalog import Catalog
+from loader.choose.chances import sequence_chances
 from loader.choose.passes import InOrder, MixedPasses, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
 from loader.draws import Draws
@@ -120,4 +121,4 @@ def _passes(catalog: Catalog, sequence: np.ndarray) -> Passes | MixedPasses:
     empty = [name for number, name in enumerate(catalog.datasets) if number not in dataset]
     if empty and catalog.weights is not None:
         raise FramedexError(f"No frame of {', '.join(empty)} has all the parts. Name fewer in parts=, or leave it out.")
-    return shuffled_passes(np.arange(len(sequence)), dataset, catalog.weights)
+    return shuffled_passes(np.arange(len(sequence)), dataset, catalog.weights, sequence_chances(catalog, sequence))

@@ -75,7 +75,7 @@ class NearFrames(Sampler):
         self._usable = VisibleFrames.of_tracks(catalog, catalog.drawable(Slot.VALID) if needs_only_box else slots)
         self.eligible = catalog.eligible_tracks(Slot.VISIBLE, slots, self._faults(self.min_frames))
         worth = None if self.equal_weights else sequences.track_stop - sequences.track_start
-        self.mixture = Mixture(catalog, self.eligible, catalog.tracks.sequence[self.eligible], worth)
+        self.mixture = Mixture.of_tracks(catalog, self.eligible, worth)
 
     def _faults(self, min_frames: int) -> dict[str, np.ndarray]:
         is_video = self._still_frame[self._catalog.tracks.sequence] == NONE
@@ -209,7 +209,7 @@ class OwnFrames(Sampler):
         faults = {f"fewer than {self.min_visible} visible frames (min_visible)": too_few}
         eligible = catalog.eligible_tracks(Slot.VISIBLE, self._visible, faults)
         worth = sequences.track_stop - sequences.track_start
-        self._tracks = Mixture(catalog, eligible, tracks.sequence[eligible], worth)
+        self._tracks = Mixture.of_tracks(catalog, eligible, worth)
 
     def __call__(self, draws: Draws) -> Record:
         track, frames = self._tracks.draw(draws), np.empty((len(draws), self._count), np.int64)

@@ -89,16 +89,18 @@ class VisibleFrames:
         return self.frame(owner[:, None], ranks.draw(draws, purpose, count))
 
 
-def object_counts(catalog: Catalog, slots: SlotSet) -> np.ndarray:
-    """Return how many of the `slots` lie in each row of `frames`."""
+def object_counts(catalog: Catalog, slots: SlotSet, worth: np.ndarray | None = None) -> np.ndarray:
+    """Return how many of the `slots` lie in each row of `frames`. With `worth`, each counts as its track's entry."""
     tracks = catalog.tracks
     slot_to_row = catalog.sequences.first_row[tracks.sequence] + tracks.first_frame - tracks.slot_start
-    counts = np.zeros(len(catalog.frames.table), np.int32)
+    counts = np.zeros(len(catalog.frames.table), np.int32 if worth is None else float)
     for low in range(0, len(catalog.slots), _SLOTS_AT_ONCE):
         slot = np.arange(low, min(low + _SLOTS_AT_ONCE, len(catalog.slots)))
         owners = slice(tracks.owning(slot[0]), tracks.owning(slot[-1]) + 1)
         lengths = np.diff(np.minimum(tracks.slot_stop[owners], slot[-1] + 1), prepend=low)
-        np.add.at(counts, (slot + np.repeat(slot_to_row[owners], lengths))[slots.holds(slot)], np.int32(1))
+        is_member = slots.holds(slot)
+        each = np.int32(1) if worth is None else np.repeat(worth[owners], lengths)[is_member]
+        np.add.at(counts, (slot + np.repeat(slot_to_row[owners], lengths))[is_member], each)
     return counts
 
 

@@ -88,6 +88,17 @@ class Cursor:
         for loop in self._loops:  # It counts again if it takes another step.
             loop.overtaken = _OVERTAKEN
 
+    @property
+    def is_within_epoch(self) -> bool:
+        """Whether some of an epoch is done, and an open loop or the next one would go on with the rest."""
+        is_open = any(not each.is_closed for each in self._loops)
+        return self.position > 0 and (is_open or (self._start > 0 and not self._moves_on))
+
+    def start_afresh(self, samples: int) -> None:
+        """Go to where the next loop would begin, which ends an epoch that was left early. Epochs now have `samples`."""
+        self._samples = samples
+        self.resume(self.begin().epoch, 0, is_resuming=False)
+
     def resume(self, epoch: int, position: int, is_resuming: bool = True) -> None:
         self._loops = []
         self._place(epoch, position, is_resuming)

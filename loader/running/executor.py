@@ -79,6 +79,13 @@ class Executor:
         self._device, self._memory, self._named_files = checked_device(device), Memory(), set[str]()
         self.cursor, self.counters, self.skipped = Cursor(stages.samples, fixed), Counters(), 0
 
+    def with_stages(self, stages: Stages) -> "Executor":
+        """Return an executor of other stages, which goes on with these counts from the start of an epoch."""
+        self.cursor.start_afresh(stages.samples)
+        following = copy.copy(self)  # A loop that is still held keeps the stages that it began with.
+        following._stages = stages
+        return following
+
     def run(self, steps_from: Callable[[int], Steps], check: Callable[[bool], None]) -> Generator[Loaded, None, None]:
         """Yield the rest of the cursor's epoch, and move the cursor along.
 

@@ -22,6 +22,7 @@ _HARMLESS = frozenset(
     Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float32 Float64
     Count First Last Max Mean Median Min NUnique Quantile Std Sum Var Implode
     All Any IsBetween IsClose IsIn
+    FillNullWithStrategy ReplaceStrict
     Clip CumCount CumMax CumMin CumSum Diff MeanHorizontal Pow Range IntRange Rank Round SumHorizontal Trigonometry
     StringExpr ConcatHorizontal Contains ContainsAny CountMatches Extract Find Replace Split ToInteger
     ListExpr ArrayExpr Get Sql

@@ -26,7 +26,15 @@ def check_state(state: Mapping[str, Any], settings: Settings, strict: bool) -> N
     if version == 1:
         warn(_from_version_1(state["settings"], settings, strict))
     elif strict:
-        check_unchanged(settings.changes(state["settings"]))
+        check_unchanged(settings.changes(state["settings"]), _other_generation(state.get("generation"), settings))
+
+
+def _other_generation(saved: int | None, settings: Settings) -> str:
+    if saved is None or saved == settings.generation:
+        return ""
+    return (
+        f"It was saved on another generation, which indexer.open(path, generation={saved}) gives until it is pruned. "
+    )
 
 
 def with_every_option(saved: Mapping[str, Any]) -> dict[str, Any]:

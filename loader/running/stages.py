@@ -38,20 +38,28 @@ class Stages:
         if not isinstance(recipe, Recipe):
             raise TypeError(f"expected a recipe, as from calling loader.recipes.dimp(), got {recipe!r}")
         check_whole(-(2**63), seed=seed)
-        self.recipe, self.seed = recipe, int(seed)
+        self.recipe, self.seed, self._given = recipe, int(seed), (samples, as_names(columns or ()))
         self.catalog = Catalog(index, select(index, choice, recipe.training, recipe.default_split, recipe.needs_table))
         prepared = self.catalog.prepared
         self._place, self._paint = [*map(prepared, recipe.place)], [*map(prepared, recipe.paint)]
         self.finish = DeviceSteps([*map(prepared, recipe.device)], recipe.kinds)
         self.sampler = self.catalog.prepared(recipe.choose)
+        if choice.weights is not None and "track_weights" not in self.catalog.further_settings:
+            raise ValueError(f"{recipe.name} does not draw by weight, so leave out weights; where= picks some data")
         self.samples = self._epoch_length(samples)
-        self._columns = self._prepared_columns(as_names(columns)) if columns else None
+        self._columns = self._prepared_columns(self._given[1]) if columns else None
         # Samples are already made in parallel. OpenCV's own threads would only spin, and hang after a fork.
         cv2.setNumThreads(0)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         cv2.setNumThreads(0)
+
+    def on(self, index: Index) -> "Stages":
+        """Return the same stages, prepared for another generation of the index."""
+        selection, (samples, columns) = self.catalog.selection, self._given
+        choice = selection.choice._replace(exclude=selection.excluded or None)  # A file of names may change or go.
+        return Stages(index, self.recipe, choice, samples, self.seed, columns)
 
     def checked(self, epoch: int, numbers: Iterable[int]) -> np.ndarray:
         """Return sample numbers that a user gave as an array, or raise if the epoch does not have them."""

@@ -13,10 +13,12 @@ import numpy as np
 from indexer import FramedexError
 from indexer.media.frame_store import sized_frames
 from indexer.store.digests import columns_of
+from indexer.store.layout import generation_number
 from loader.running import expressions
 from loader.running.stages import Stages
 
 STATE_VERSION = 2
+EXPRESSIONS = ("where", "weights")
 
 # The first two reach the samples through `choice`, and the others here not at all.
 _UNUSED_COLUMNS = ("split", "annotated", "description", "zip_offset", "zip_length")
@@ -25,6 +27,7 @@ _COMPARED_APART = ("options", "parts", "replay")
 _MEANING = {
     "tables": "the index's tables have been rebuilt with other contents",
     "choice": "the split or the filter keeps other data",
+    "track_weights": "`weights` gives other values",
     "mining": "the index has been mined again with another result",
     "labels": "the classes have other numbers",
 }
@@ -36,6 +39,7 @@ class Settings:
     def __init__(self, stages: Stages, on_error: str, samples_given: bool) -> None:
         catalog, recipe = stages.catalog, stages.recipe
         self._index, self._tables = catalog.index, (*_TABLES, *recipe.tables)
+        self._is_filtered = catalog.is_filtered
         # The settings and options that the user left to framedex, and that a new release may therefore change.
         self.defaults = recipe.options.keys() - recipe.given.keys()
         self.defaults |= {"samples"} if not samples_given or not recipe.training else set()
@@ -51,6 +55,7 @@ class Settings:
             "samples": stages.samples,
             "datasets": list(catalog.datasets),
             "weights": _plain(catalog.weights),
+            "track_weights": None,
             **catalog.further_settings,
             "choice": catalog.further_settings.get("choice") or catalog.choice_digest(),
             "replay": _replay(stages) | {"on_error": on_error},
@@ -64,14 +69,15 @@ class Settings:
         """Return a state to save. The tables' digests wait until now, since format 1 has to compute them."""
         tables = [self._index.digests(name).of(self._columns(name)) for name in self._data["datasets"]]
         settings = copy.deepcopy(self._data) | {"tables": tables}
-        return {"version": STATE_VERSION, "epoch": epoch, "position": position, "settings": settings}
+        place = {"epoch": epoch, "position": position, "generation": self.generation}
+        return {"version": STATE_VERSION, **place, "settings": settings}
 
     def changes(self, saved: Mapping[str, Any]) -> dict[str, str]:
         """Return, by setting or option, why these give other samples than the saved ones.
 
         What only one side has is not compared, so that a state still loads after a recipe has gained an option.
         """
-        current = self._data
+        current, saved = self._data, {"track_weights": None, **saved}
         changes = _differences(saved, {key: current[key] for key in current if key not in _COMPARED_APART})
         if "recipe" not in changes:
             changes |= _differences(saved["options"], current["options"])
@@ -79,19 +85,26 @@ class Settings:
         for name, digest in zip(saved["datasets"], saved["tables"], strict=True):
             if name in current["datasets"] and not self._index.digests(name).match(digest, self._columns(name)):
                 changes["tables"] = _MEANING["tables"]
-        if "datasets" in changes or "tables" in changes:  # The choice follows from these.
+        if "datasets" in changes or "tables" in changes:  # The choice and the weights follow from these.
             changes.pop("choice", None)
+            changes.pop("track_weights", None)
         return changes
+
+    @property
+    def generation(self) -> int | None:
+        """The index's generation, if the samples may depend on what a run replaces: neighbours or own columns."""
+        matters = self._data["track_weights"] or "mining" in self._data or self._is_filtered
+        return generation_number(self._index.generation) if matters else None
 
     @property
     def replay(self) -> Mapping[str, Any]:
         return self._data["replay"]
 
 
-def check_unchanged(changes: Mapping[str, str]) -> None:
+def check_unchanged(changes: Mapping[str, str], advice: str = "") -> None:
     if changes:
         raise FramedexError(
-            f"This state would not go on with the same samples: {'; '.join(changes.values())}. "
+            f"This state would not go on with the same samples: {'; '.join(changes.values())}. {advice}"
             "Restore what changed, or pass strict=False to keep only the position."
         )
 
@@ -103,21 +116,23 @@ def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> dict[s
 
 def _replay(stages: Stages) -> dict[str, Any]:
     """Return the arguments that make this loader again. `lost` says why any of them could not be saved."""
-    selection, where, lost = stages.catalog.selection, None, dict[str, str]()
+    selection, lost = stages.catalog.selection, dict[str, str]()
     for name, value in stages.recipe.options.items():
         opaque = [value] if callable(value) else []
         _plain(value, opaque.append)
         if opaque:
             lost[name] = f"{_name_of(opaque[0])} is not plain data"
-    if selection.choice.where is not None:
-        try:
-            where = expressions.as_text(selection.choice.where)
-        except FramedexError as error:
-            lost["where"] = str(error)
+    texts: dict[str, str | None] = dict.fromkeys(EXPRESSIONS)
+    for name in EXPRESSIONS:
+        if (expression := getattr(selection.choice, name)) is not None:
+            try:
+                texts[name] = expressions.as_text(expression)
+            except FramedexError as error:
+                lost[name] = str(error)
     return {
         "split": _split(stages.catalog.datasets, selection.splits),
         "exclude": selection.excluded or None,  # The names themselves, since a file of them may change or go.
-        "where": where,
+        **texts,
         "keep_overlap": bool(selection.choice.keep_overlap),
         "lost": lost,
     }
