@@ -1,6 +1,7 @@
 """What a recipe is made of, and how a function's arguments become its options."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, KeysView, Mapping, ValuesView
 from dataclasses import KW_ONLY, Field, dataclass, field, fields, replace
 from functools import wraps
@@ -177,10 +178,16 @@ def with_options(
             return replace(recipe, made_by_options={stage: getattr(recipe, stage) for stage in _STAGES})
 
         make_recipe.__signature__ = signature  # type: ignore[attr-defined]
-        make_recipe.__doc__ = "\n\n".join(inspect.getdoc(each) or "" for each in (make, *groups))
+        make_recipe.__doc__ = "\n\n".join([inspect.getdoc(make) or "", *(_described(each, without) for each in groups)])
         return make_recipe
 
     return decorate
+
+
+def _described(group: Any, without: Collection[str]) -> str:
+    """Return a group's docstring, less the entries under "Attributes" of the fields that are no options."""
+    entry = re.compile(r"\n {4}(\w+(?:, \w+)*):.*(?:\n {8}.*)*")
+    return entry.sub(lambda own: "" if {*own[1].split(", ")} <= {*without} else own[0], inspect.getdoc(group) or "")
 
 
 def _keyword(name: str, default: Any, annotation: Any) -> inspect.Parameter:

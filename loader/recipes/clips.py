@@ -21,17 +21,19 @@ def clips(
 ) -> Recipe:
     """Frames of one sequence in order, with every object in a slot of its own.
 
-    Each frame is scaled to fit `size`, which is (height, width), at the top left of zeros. With None it keeps its size.
-    The flip is drawn once for a clip, and so is the affine map, unless `per_frame` draws that for each frame. A still
-    image becomes a clip by a window that glides over it, and cuts off up to the share `still_motion` of each side.
+    Each frame is scaled to fit `size`, which is (height, width), and `target_padding` marks the rest. With None it keeps
+    its size, which `target_sizes` gives. The flip is drawn once for a clip, and so is the affine map, unless
+    `per_frame` draws that for each frame. A still image becomes a clip by a window that glides over it, and cuts off
+    up to the share `still_motion` of each side.
     """
     flip, output = parts.Flip(p_flip), None if size is None else checks.whole_pair("size", size)
     whole: list[Any] = [parts.WholeFrames(), flip] if output is None else [parts.Letterbox(output, output, flip)]
+    images = parts.Images(sizes=True, multiple=32) if output is None else parts.Images(padding=True)
     return Recipe(
         "clips",
         replace(frames_of, masked=objects.masks),
         place=[*whole, parts.MoveStills(still_motion), replace(affine, per="window" if per_frame else "sample")],
-        paint=[parts.Images(padding=True, sizes=output is None, multiple=32 if output is None else 1), objects],
+        paint=[images, objects],
         device=[parts.mark_empty_slots, *parts.Normalize.steps(normalize)],
         fixed_shapes=output is not None and objects.max_objects is not None,
         unused={"per_frame": "without rotation, shear, zoom or shift"} if affine == RandomAffine() else {},

@@ -194,3 +194,8 @@ def test_data_that_cannot_serve_is_refused_with_counts(scenes):
         loader.Loader(scenes, clips(), datasets="sparse")
     with pytest.raises(indexer.FramedexError, match=r"none in lasot \(1 objects, 0 masks\)"):
         loader.Loader(scenes, clips(frames=2, masks=True), datasets="lasot")
+
+
+def test_help_describes_the_options_and_no_hidden_field():
+    assert "objects_in:" in clips.__doc__
+    assert "masked:" not in clips.__doc__
