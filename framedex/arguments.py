@@ -34,11 +34,18 @@ LoadedSplits = Annotated[
     list[str] | None, typer.Option("--split", metavar="NAME...", help="Load only these splits or lists.")
 ]
 
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+
 
 class Format(StrEnum):
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
+
+
+def require_picture_name(out: Path) -> None:
+    if out.suffix.lower() not in _PICTURE_SUFFIXES:
+        raise typer.BadParameter(f"end the name in one of {', '.join(_PICTURE_SUFFIXES)}", param_hint="--out")
 
 
 def roots_from(texts: list[str] | None) -> dict[str, str]:

@@ -16,6 +16,7 @@ from framedex.commands.client import client
 from framedex.commands.columns import columns
 from framedex.commands.copy import copy
 from framedex.commands.demo import demo
+from framedex.commands.duplicates import duplicates
 from framedex.commands.export import export
 from framedex.commands.info import info
 from framedex.commands.mine import mine
@@ -25,7 +26,7 @@ from framedex.commands.show import show
 from framedex.terminal import tell
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (build, info, query, columns, show, check, mine, pack, copy, bench, client, demo):
+for command in (build, info, query, columns, show, check, duplicates, mine, pack, copy, bench, client, demo):
     app.command(cls=SeveralValuesPerFlag)(command)
 app.add_typer(export, name="export")
 

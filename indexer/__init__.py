@@ -6,6 +6,7 @@ from indexer.checking.check import check
 from indexer.copying import copy
 from indexer.errors import FramedexError, UnreadableFile
 from indexer.index import Index, open
+from indexer.matching.duplicates import duplicates, forget_duplicates, reject_duplicates
 from indexer.mining.mine import mine
 from indexer.packing.pack import pack
 from indexer.source import Source
@@ -20,7 +21,10 @@ __all__ = [
     "check",
     "copy",
     "drop_columns",
+    "duplicates",
+    "forget_duplicates",
     "mine",
     "open",
     "pack",
+    "reject_duplicates",
 ]

@@ -1,4 +1,4 @@
-"""Which sequences show the same footage, in one dataset or in several. Names are compared, and never pixels."""
+"""Which sequences show the same footage, in one dataset or in several. It reads no pixels."""
 
 import os
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import polars as pl
 
 from indexer.addresses import ABSOLUTE
 from indexer.index import FIRST_ROW, Index
+from indexer.matching.record import read_pairs, swapped
 from indexer.readers import facts_of
 from indexer.store.mapped import MappedTable
 from indexer.store.writer import array_path
@@ -18,14 +19,16 @@ _FOLDER = r"^(.*)/"
 def footage_numbers(index: Index) -> dict[str, np.ndarray]:
     """Return a number for each row of each dataset's `sequences`. Sequences of the same footage have the same one.
 
-    Two sequences are the same footage if they share a file or a published name, or if a third joins them.
+    Two sequences are the same footage if they share a file or a published name, if `duplicates` has paired them, or if
+    a third joins them.
     """
     sequences, count = {}, 0
     for dataset in index.datasets:
         sequences[dataset] = _with_ends(index, dataset).with_row_index("node", count)
         count += len(sequences[dataset])
     names = [each for dataset, rows in sequences.items() for each in _published_names(index, dataset, rows)]
-    links = pl.concat([*names, *_shared_files(index, sequences)]).filter(pl.col("name").is_duplicated())
+    links = pl.concat([*names, *_shared_files(index, sequences), *_found_pairs(index, sequences)])
+    links = links.filter(pl.col("name").is_duplicated())
     numbers = _components(count, links["node"].to_numpy(), links["name"].rank("dense").to_numpy())
     return {dataset: numbers[rows["node"].to_numpy()] for dataset, rows in sequences.items()}
 
@@ -41,6 +44,13 @@ def _with_ends(index: Index, dataset: str) -> pl.DataFrame:
 def _published_names(index: Index, dataset: str, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     if (name := facts_of(index.manifest[dataset].format).footage_name) is not None:
         yield from (_links(files, name) for files in _files(index, dataset, rows.with_columns(path="first"), "path"))
+
+
+def _found_pairs(index: Index, sequences: dict[str, pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    pairs = read_pairs(index).with_row_index("pair")
+    sides = pl.concat([pairs, swapped(pairs)])
+    for dataset, rows in sequences.items():
+        yield _links(sides.filter(dataset=dataset).join(rows, "sequence"), pl.format("pair {}", "pair"))
 
 
 def _shared_files(index: Index, sequences: dict[str, pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,7 +1,10 @@
-"""Finding the image files that changed since they were packed or mined, and taking their old copies out of use."""
+"""Finding the image files that changed since they were packed, mined or paired, and retiring what was made of them."""
 
 import logging
+from contextlib import suppress
+from functools import partial
 
+from indexer.matching.record import read_duplicates, renewed, write_duplicates
 from indexer.media.video_names import file_of
 from indexer.mining.record import note_changes, read_record, read_stamps, write_stamps
 from indexer.originals import STAMPS, find_changes
@@ -9,6 +12,7 @@ from indexer.packing.publishing import publish_entries
 from indexer.packing.reading import lookup_path, shard_folder
 from indexer.packing.shards import read_listings
 from indexer.pool import Pool
+from indexer.store.checksums import DamagedIndex
 from indexer.store.generations import Draft
 from indexer.tables import Tables
 
@@ -16,7 +20,7 @@ _log = logging.getLogger("framedex")
 
 
 class ImageChanges:
-    """The image files of a dataset that are not what its pack or its mining was made from."""
+    """The image files of a dataset that are not what its pack, its mining or its duplicates were made from."""
 
     def __init__(self, index: Tables, dataset: str, pool: Pool, thorough: bool = False) -> None:
         record, self._dataset = read_record(index.generation), dataset
@@ -26,6 +30,7 @@ class ImageChanges:
         self._of_pack = find_changes(index, dataset, self._entries, pool, thorough)
         self._of_mining = find_changes(index, dataset, self._stamps, pool, thorough)
         self.changed = sorted({*map(file_of, self._of_pack.changed + self._of_mining.changed)})
+        self._renewed = partial(renewed, index=index, dataset=dataset, pool=pool, thorough=thorough)
 
     def record(self, draft: Draft, was_read: bool = False) -> bool:
         """Write this into a draft, and return whether there was anything to write. `was_read` lists the pack anew."""
@@ -39,4 +44,12 @@ class ImageChanges:
         if len(mining.touched):
             write_stamps(draft.folder, dataset, self._stamps.update(mining.touched, on="path"))
         note_changes(draft, dataset, pack.changed + mining.changed)
-        return rewrites_pack or bool(self.changed or len(mining.touched))
+        return self._renew_duplicates(draft) or rewrites_pack or bool(self.changed or len(mining.touched))
+
+    def _renew_duplicates(self, draft: Draft) -> bool:
+        with suppress(DamagedIndex):  # It must not stop a build. Whatever uses the pairs names the damage.
+            earlier = read_duplicates(draft.folder)
+            if not (now := self._renewed(earlier)).equals(earlier):
+                write_duplicates(draft.folder, now)
+                return True
+        return False

@@ -87,6 +87,7 @@ TABLES: dict[str, pa.Schema] = {
 }
 
 MINED_TABLES = ("items", "embeddings", "neighbours")
+DUPLICATES = "duplicates"  # The command, and the folder of what it stores. Those files belong to no one dataset.
 
 # The tables that can have columns of the user's own, with the columns that name a row.
 KEYS = {
@@ -101,7 +102,7 @@ FRAME_NAME = "_frame"  # Beside added values, what finds their frame again after
 
 # A table is a folder of the index, so a reader cannot give one of its own any of these names.
 RESERVED_NAMES = frozenset(
-    {*TABLES, *MINED_TABLES, *OWN.values(), *ADDED.values()}
+    {*TABLES, *MINED_TABLES, DUPLICATES, *OWN.values(), *ADDED.values()}
     | {"arrays", "mining", "packs", "checksums", "current", "generations"}
 )
 

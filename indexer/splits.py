@@ -35,9 +35,7 @@ def members_of(
     Evaluation gets a list as it is, and its default is val, else test, else everything.
     """
     checks_overlap = training and not keep_overlap and any(ALL not in (names or ()) for names in wanted.values())
-    by_dataset = {
-        name: _sequence_splits(index, name) for name in (*wanted, *(index.datasets if checks_overlap else ()))
-    }
+    by_dataset = {name: sequence_splits(index, name) for name in (*wanted, *(index.datasets if checks_overlap else ()))}
     twins = _held_out_twins(index, by_dataset) if checks_overlap else None
     chosen = {}
     for dataset, names in wanted.items():
@@ -57,7 +55,7 @@ def members_of(
 
 def overlaps(index: Index, datasets: Iterable[str]) -> pl.DataFrame:
     """Return `dataset`, `sequence` and `twin` of each sequence whose footage one of these datasets holds out."""
-    by_dataset = {name: _sequence_splits(index, name) for name in datasets}
+    by_dataset = {name: sequence_splits(index, name) for name in datasets}
     twins = _held_out_twins(index, by_dataset)
     rows = pl.concat(rows.with_columns(twin=twins[name]) for name, rows in by_dataset.items())
     return rows.filter(~pl.col("held_out")).select("dataset", "sequence", "twin").drop_nulls()
@@ -66,7 +64,7 @@ def overlaps(index: Index, datasets: Iterable[str]) -> pl.DataFrame:
 def split_names(index: Index, dataset: str) -> list[str]:
     """Return the names of the dataset's splits and lists."""
     return sorted(
-        {*_sequence_splits(index, dataset)["split"].drop_nulls().unique(), *_list_names(index.table("splits", dataset))}
+        {*sequence_splits(index, dataset)["split"].drop_nulls().unique(), *_list_names(index.table("splits", dataset))}
     )
 
 
@@ -87,7 +85,7 @@ def _list_names(rows: pl.LazyFrame) -> list[str]:
     return sorted(rows.select(pl.col("split").unique()).collect(engine="streaming")["split"])
 
 
-def _sequence_splits(index: Index, dataset: str) -> pl.DataFrame:
+def sequence_splits(index: Index, dataset: str) -> pl.DataFrame:
     """Return each sequence's `split`, whether it is `held_out`, and any held-out list that it is `also_on`.
 
     What the tables leave unsaid is filled in here and not in a build, so that it holds for an index of any age.

@@ -16,6 +16,7 @@ from framedex.arguments import (
     RecipeOptions,
     Roots,
     Snapshot,
+    require_picture_name,
     roots_from,
 )
 
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
     from indexer import Index
     from loader import Loader
-
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 def show(
@@ -55,8 +54,7 @@ def show(
         _refuse("--sql", settings | {"--epoch": epoch, "--sample": sample, "--state": state})
     if state is not None:
         _refuse("--state", settings)
-    if out.suffix.lower() not in _SUFFIXES:
-        raise typer.BadParameter(f"end the name in one of {', '.join(_SUFFIXES)}", param_hint="--out")
+    require_picture_name(out)
     count = count or (8 if sample is None else 1)
 
     import indexer

@@ -13,7 +13,8 @@ import jinja2
 from markupsafe import Markup
 
 from framedex.report.charts import Chart, dataset_charts
-from framedex.report.thumbnails import Gallery, gallery_of
+from framedex.report.duplicates import duplicates_of
+from framedex.report.thumbnails import Gallery, as_jpeg, gallery_of
 from framedex.terminal import counted, printable
 from indexer import Index, summary
 from indexer.outputs import replacing
@@ -40,6 +41,7 @@ def write_page(path: Path, index: Index, datasets: list[str], sampling: "Samplin
         index=index,
         datasets=described,
         totals={dataset.name: dataset.counts.total for dataset in described},
+        duplicates=duplicates_of(index, datasets),
         sampling=sampling,
         style=Markup(style),
         style_digest=hashlib.sha256(style.encode()).digest(),
@@ -65,6 +67,7 @@ def _template(index: Index) -> jinja2.Template:
     environment.filters |= {
         "base64": lambda data: Markup(b64encode(data).decode()),
         "counted": counted,
+        "jpeg": as_jpeg,
         "number": "{:,}".format,
         "percent": _percent,
     }

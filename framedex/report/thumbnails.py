@@ -85,7 +85,12 @@ def _choose_frames(sequences: pl.LazyFrame, visible: pl.LazyFrame, on_disk: np.n
 
 def _small_jpeg(picture: Picture) -> bytes:
     step = picture.coarsest_step(max(picture.width, picture.height) / _LONGER_SIDE)
-    image, file = Image.fromarray(picture.decode(step=step)), io.BytesIO()
+    image = Image.fromarray(picture.decode(step=step))
     image.thumbnail((_LONGER_SIDE, _LONGER_SIDE))
+    return as_jpeg(image)
+
+
+def as_jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
     image.save(file, "JPEG", quality=_QUALITY, optimize=True)
     return file.getvalue()

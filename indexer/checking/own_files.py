@@ -10,6 +10,7 @@ import polars as pl
 from indexer.building.flatten import record_table
 from indexer.errors import Problem
 from indexer.index import Index
+from indexer.matching.record import read_duplicates
 from indexer.mining.record import read_record
 from indexer.mining.store import mining_command
 from indexer.packing.reading import shard_folder
@@ -34,6 +35,7 @@ def require_sound_tables(index: Index, datasets: list[str]) -> None:
         for table in index.table_names():
             index.table(table, name)
         require_sound(generation, name)
+    read_duplicates(generation)
     if unsealed_files(generation):
         MappedTable([array_path(generation, array, name) for name in datasets for array in ARRAYS]).verify()
 

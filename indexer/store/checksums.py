@@ -18,7 +18,7 @@ import pyarrow as pa
 from deflate import crc32
 
 from indexer.errors import FramedexError
-from indexer.schema import MINED_TABLES
+from indexer.schema import DUPLICATES, MINED_TABLES
 from indexer.store.layout import CHECKSUMS, MANIFEST, ORIGIN, SPARE_MANIFEST, index_of, own_files
 
 BLOCK_BYTES = 2**16
@@ -51,6 +51,8 @@ def mender_of(generation: Path, path: Path) -> str:
     folder = path.relative_to(generation).parts[0]
     if folder in ("mining", *MINED_TABLES):
         return "mine"
+    if folder == DUPLICATES:
+        return folder
     return "pack" if folder in ("packs", "packed") or path.name == "pack.npy" else "build"
 
 

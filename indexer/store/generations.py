@@ -12,7 +12,7 @@ from pathlib import Path
 
 from indexer.addresses import require_local
 from indexer.errors import FramedexError
-from indexer.schema import MINED_TABLES, TABLES
+from indexer.schema import DUPLICATES, MINED_TABLES, TABLES
 from indexer.store.checksums import discard, expected_files, fault_of, mender_of, unsealed_files, verified
 from indexer.store.layout import (
     CHECKSUMS,
@@ -68,7 +68,7 @@ def require_sound(generation: Path, dataset: str, but_for: str = "") -> None:
 def _files_of(generation: Path, dataset: str) -> Iterator[Path]:
     for path in expected_files(generation):
         folder, *rest = path.relative_to(generation).parts
-        is_table = rest == [f"{dataset}.parquet"] and folder not in ("mining", *MINED_TABLES)
+        is_table = rest == [f"{dataset}.parquet"] and folder not in ("mining", DUPLICATES, *MINED_TABLES)
         if is_table or (folder == "arrays" and rest[0] == dataset):
             yield path
 

@@ -13,6 +13,7 @@ from uuid import uuid4
 from rich.filesize import decimal
 
 from indexer.errors import FramedexError
+from indexer.schema import DUPLICATES
 from indexer.store.layout import CURRENT, MANIFEST, generations_in, is_duplicate, is_our_link, own_files
 
 _DISK_IS_FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -72,7 +73,7 @@ def _point_without_links(index: Path, generation: Path) -> None:
     for entry in filter(is_our_link, index.iterdir()):
         entry.unlink()
     tables = [path for path in own_files(generation) if path.suffix == ".parquet" and path.parents[1] == generation]
-    public = [generation / MANIFEST, *(path for path in tables if path.parent.name != "mining")]
+    public = [generation / MANIFEST, *(path for path in tables if path.parent.name not in ("mining", DUPLICATES))]
     link_or_copy({index / path.relative_to(generation): path for path in public}, quietly=True)
 
 

@@ -1,0 +1,1 @@
+"""Finding the same footage under two names, by its pixels."""
