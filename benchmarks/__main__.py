@@ -12,6 +12,7 @@ from benchmarks import (
     client,
     co3d,
     decoders,
+    duplicates,
     embedders,
     mining,
     peers,
