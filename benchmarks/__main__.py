@@ -53,6 +53,7 @@ BENCHMARKS = {
         mining.mining_shapes,
         mining.mining_million,
         embedders.embedders,
+        duplicates.duplicates,
     )
 }
 
