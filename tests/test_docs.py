@@ -1,5 +1,6 @@
 """The manual's code runs, its links resolve and its command lines parse."""
 
+import pkgutil
 import re
 import shlex
 import shutil
@@ -8,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import typer
+import yaml
 from markdown_it import MarkdownIt
 from PIL import Image
 
 import indexer
+import loader
 from docs import reference
 from framedex.cli import app, main
 from indexer.readers import built_in_tables, schema_of
@@ -109,19 +112,41 @@ def test_a_recipe_with_rules_of_its_own_takes_under_40_lines():
     assert len(own.content.splitlines()) < 40
 
 
+@pytest.mark.xdist_group("demo")
+def test_the_table_of_tasks_names_recipes_that_load(demo_index):
+    page, index = ROOT / "docs/training.md", indexer.open(demo_index)
+    code = [span.content for span in spans(page) if span.type == "code_inline"]
+    lines = [text for text in code if re.fullmatch(r"recipes\.\w+\(.*\)|compat\.\w+", text)]
+    made = [eval(line, {"recipes": loader.recipes, "compat": loader.compat}) for line in lines]
+    recipes = [each for each in made if isinstance(each, loader.Recipe)]
+    assert {"clips", "detection", "lorat", "motip", "ostrack", "sam2"} <= {recipe.name for recipe in recipes}
+    for recipe in recipes:
+        if recipe.name not in ("co3d", "cityscapes_motion", "imagenet_train"):  # These need other data.
+            dataset = "lasot" if recipe.name == "motip" else "davis"  # One has long videos, and the other masks.
+            assert len(loader.Loader(index, recipe, datasets=[dataset], samples=2).plan(2))
+
+
+@pytest.mark.xdist_group("demo")
+def test_the_lines_for_sam2s_configuration_make_its_dataset(demo_index):
+    (block,) = blocks(ROOT / "docs/training.md", "yaml")
+    settings = yaml.safe_load(block.content.replace("${scratch.resolution}", "32")) | {"index": demo_index}
+    dataset = pkgutil.resolve_name(settings.pop("_target_"))(**settings, datasets=["davis"])
+    assert next(iter(dataset.get_loader(0))).img_batch.shape == (8, 1, 3, 32, 32)
+
+
 def test_every_query_finds_rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lasot = write_lasot(tmp_path / "lasot", {"cat-1": "##.#", "dog-1": 2}, test=["dog-1"])
     (lasot / "dog/dog-1/img/00000002.jpg").unlink()
     index = indexer.build("tracking.index", [lasot, write_got10k(tmp_path / "got10k", {"a": "#+."})])
-    page, scope = ROOT / "docs/queries.md", {}
+    page, scope = ROOT / "docs/tables.md", {}
     found = [index.sql(block.content) for block in blocks(page, "sql")]
     opening, *queries = blocks(page, "python")
     run(page, opening, scope)
     for block in queries:
         run(page, block, scope)
         found.append(scope.pop("result"))
-    assert len(found) >= 12
+    assert len(found) >= 5
     assert all(len(result) for result in found)
 
 

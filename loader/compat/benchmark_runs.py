@@ -77,7 +77,7 @@ def runs_of(sequences: Iterable[TrackedSequence]) -> list[Run]:
         ):
             warn(
                 f"{dataset} has frames in video files, so a harness cannot open their paths. Have it call each path's "
-                "`read()`, as docs/testing-a-tracker.md shows."
+                "`read()`, as docs/training.md shows."
             )
     for each in sequences:
         rows = by_track[each.index, each.dataset][each.sequence, each.track]
