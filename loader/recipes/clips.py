@@ -21,7 +21,7 @@ def clips(
 ) -> Recipe:
     """Frames of one sequence in order, with every object in a slot of its own.
 
-    Each frame is scaled to fit `size`, which is (height, width), and `target_padding` marks the rest. With None it keeps
+    Each frame is scaled to fit `size`, as (height, width), and `target_padding` marks the rest. With None it keeps
     its size, which `target_sizes` gives. The flip is drawn once for a clip, and so is the affine map, unless
     `per_frame` draws that for each frame. A still image becomes a clip by a window that glides over it, and cuts off
     up to the share `still_motion` of each side.
