@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from indexer.filtering import column_tables, passing
-from indexer.media.mask_store import MaskStore
 from indexer.schema import Slot
-from loader.arguments import check_flag, check_whole, warn
+from loader.arguments import check_flag, check_whole
 from loader.choose.catalog import Catalog
 from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
+from loader.choose.masked import require_masks
 from loader.choose.passes import GroupedPasses, InOrder, MixedPasses, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
-from loader.choose.slot_set import SlotSet
 from loader.choose.visible import object_counts
 from loader.draws import Draws
 from loader.record import Record
@@ -56,11 +55,9 @@ class AnnotatedImages(Sampler):
         elif (where := catalog.selection.choice.where) is not None:
             could_pass = np.concatenate([_could_pass(catalog, name, where) for name in catalog.datasets])
             eligible.require(has_object | could_pass, "`where` is false")
+        if self.masked:
+            require_masks(eligible, catalog, present)
         kept = eligible.flags()
-        if self.masked and (lacking := kept & _lacks_mask(catalog, present)).any():
-            eligible.require(~lacking, "an object in it has no mask")
-            kept, example = eligible.flags(), catalog.frames.path(int(lacking.argmax()))
-            warn(f"Images left out because an object in them has no mask: {lacking.sum()}, such as {example}.")
         catalog.chosen_frames += np.packbits(kept).tobytes()
         rows = np.flatnonzero(kept)
         self._passes, self.length = self._shuffled(rows) if self.shuffle else InOrder(rows), len(rows)
@@ -80,14 +77,6 @@ class AnnotatedImages(Sampler):
 
     def __call__(self, draws: Draws) -> Record:
         return Record.of_rows(self._catalog, self._passes.draw(draws)[:, None])
-
-
-def _lacks_mask(catalog: Catalog, present: SlotSet) -> np.ndarray:
-    """Return for each frame whether one of its `present` slots has no mask."""
-    unmasked = present.holds(np.arange(len(catalog.slots)))
-    unmasked[MaskStore(catalog.index, catalog.datasets, catalog.frames).encoded_slots()] = False
-    has_no_file = catalog.table("frames").select(pl.col("mask_path").is_null()).collect().to_series().to_numpy()
-    return has_no_file & (object_counts(catalog, SlotSet(unmasked)) > 0)
 
 
 def _could_pass(catalog: Catalog, dataset: str, where: pl.Expr) -> np.ndarray:
