@@ -59,17 +59,14 @@ def restored(index: Index, state: State) -> tuple[Loader, list[str]]:
     """A loader at that state that draws the very same frames, and notes on what it does without."""
     try:
         return _restored(index, state)
-    except FramedexError as error:  # The run may have replaced its weights or neighbours since.
+    except FramedexError:  # The run may have replaced its weights or neighbours since.
         number, saved = state.get("generation"), state["settings"]
-        is_elsewhere = number not in (None, generation_number(index.generation))
+        is_elsewhere = isinstance(number, int) and number != generation_number(index.generation)
         if is_elsewhere and isinstance(saved, Mapping) and (saved.get("track_weights") or saved.get("mining")):
             with suppress(FramedexError):
                 batches, notes = _restored(reopened(index, number), state)
-                return batches, [
-                    *notes,
-                    f"This is from generation {number} of the index, on which the state was saved.",
-                ]
-        raise error
+                return batches, [*notes, f"This is from generation {number}, on which the state was saved."]
+        raise
 
 
 def _restored(index: Index, state: State) -> tuple[Loader, list[str]]:

@@ -48,7 +48,7 @@ def frame_chances(catalog: Catalog, rows: np.ndarray) -> np.ndarray | None:
 class TracksInSequences:
     """The chances of a sampler that draws a sequence, and then one of its `tracks` in proportion to their `worth`.
 
-    `tracks` rise, and include those of weight 0, whose part of their sequence's chance goes to all the others alike.
+    `tracks` rise, and include those of weight 0, since they lower their sequence's chance as any light track does.
 
     Attributes:
         of_sequences: A factor for each sequence that has any of the tracks.
