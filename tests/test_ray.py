@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -17,9 +18,11 @@ import indexer
 from framedex.cli import main
 from indexer import FramedexError
 from indexer.mining import embedders, search
+from indexer.mining.describing import Describer, Networks
 from indexer.parallel import open_pool
 from indexer.pool import HeavyFunction
 from tests.datasets import write_davis, write_lasot
+from tests.mining.crowds import crowd, embeddings_of, scale_down
 
 pytestmark = [
     pytest.mark.skipif(importlib.util.find_spec("ray") is None, reason="Ray is not installed"),
@@ -162,6 +165,28 @@ def test_mining_loads_the_embedder_once_per_worker_frees_it_and_resumes(address,
     assert indexer.mine(twins[0], **options).embeddings.collect().equals(there.embeddings.collect())
 
 
+def test_a_search_through_shortlists_gives_the_same_on_the_cluster(address, tmp_path, monkeypatch, caplog):
+    scale_down(monkeypatch)
+    caplog.set_level("INFO", "framedex")
+    index, (_, vectors) = crowd(tmp_path, [1] * 2000), embeddings_of([1] * 2000)
+    here = indexer.mine(index, items=index.boxes, embeddings=vectors)
+    monkeypatch.setattr(search.Search, "__call__", lambda *_: pytest.fail("it searched on this machine"))
+    there = indexer.mine(index, items=index.boxes, embeddings=vectors, ray=address)
+    assert "through shortlists" in caplog.text
+    assert there.table("neighbours").collect().equals(here.table("neighbours").collect())
+
+
+@pytest.mark.parametrize(("held", "threads"), [({"CPU": 1}, 1), ({"GPU": 1}, 6)])
+def test_a_worker_decodes_on_its_share_of_the_machine(ray, monkeypatch, held, threads):
+    from indexer.cluster import cores_of_worker
+
+    context = SimpleNamespace(get_assigned_resources=lambda: held, get_node_id=lambda: "own")
+    machines = {"other": {"CPU": 64}, "own": {"CPU": 24, "GPU": 4}}
+    monkeypatch.setattr(ray, "get_runtime_context", lambda: context)
+    monkeypatch.setattr(ray, "nodes", lambda: [{"NodeID": name, "Resources": each} for name, each in machines.items()])
+    assert cores_of_worker() == threads
+
+
 def test_a_worker_with_other_weights_is_refused(address, twins):
     home = os.getpid()
     with pytest.raises(FramedexError, match="embeds differently on a Ray worker"):
@@ -172,24 +197,24 @@ def test_a_worker_uses_its_own_gpu_whichever_this_machine_uses(address, twins, m
     """There is no GPU here, so a network only notes where its weights would be."""
     home = os.getpid()
 
-    class Placed(torch.nn.Module):
-        place = "cpu"
+    class Placed(torch.nn.Linear):
+        place = "cuda:1"
 
-        def cpu(self):
-            self.place = "cpu"
-            return self
+        def to(self, device):
+            self.place = str(device)
 
-    def load(network, device):
+    def load(networks):
         if os.getpid() != home:
-            raise FramedexError(f"weights on {network.place} go to {device}")
-        network.place = device
-        return embedders.Appearance()
+            raise FramedexError(f"weights on {networks.embedder.place} go to {networks.device}")
+        return Describer(embedders.Appearance(), None, None)
 
-    monkeypatch.setattr(embedders, "load_embedder", load)
+    monkeypatch.setattr(Networks, "load", load)
     monkeypatch.setattr(search, "check_device", lambda device: None)
     monkeypatch.setattr("indexer.mining.mine.open_pool", lambda *options: open_pool(*options[:3]))
     with pytest.raises(FramedexError, match=r"^weights on cpu go to cuda$"):
-        indexer.mine(twins[0], embedder=(network := Placed()), device="cuda:1", ray=address, workers=1)
+        indexer.mine(
+            twins[0], embedder=(network := Placed(1, 1, device="meta")), device="cuda:1", ray=address, workers=1
+        )
     assert network.place == "cuda:1"
 
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -28,7 +28,7 @@ def moved(network: Callable[..., Any], device: torch.device) -> Callable[..., An
         network = network.module
     if device_of(network) not in (None, torch.empty(0, device=device).device):
         network = copy.deepcopy(network)
-        getattr(network, "__self__", network).to(device)
+        cast(torch.nn.Module, _owner(network)).to(device)
     return network
 
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from indexer.mining import embedders
-from indexer.mining.embedders import Embedder, crop_shape
+from indexer.mining.embedders import Embedder, crop_shape, load_embedder
 from indexer.mining.jitter import Jitter
 from indexer.mining.probing import PROBED_BOXES, PROBED_FRAME, probe
 
@@ -61,7 +60,7 @@ class Networks:
     device: str | None
 
     def load(self) -> Describer:
-        embedder = embedders.load_embedder(self.embedder, self._device_for(self.embedder)) if self.embeds else None
+        embedder = load_embedder(self.embedder, self._device_for(self.embedder)) if self.embeds else None
         if self.pooler is None:
             return Describer(embedder, None, self.jitter)
         from indexer.mining.networks import Pooler
