@@ -146,7 +146,7 @@ def test_every_query_finds_rows(tmp_path, monkeypatch):
     for block in queries:
         run(page, block, scope)
         found.append(scope.pop("result"))
-    assert len(found) >= 5
+    assert len(found) >= 12
     assert all(len(result) for result in found)
 
 
