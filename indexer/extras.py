@@ -11,4 +11,5 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise FramedexError(f"{purpose} needs {module} ({error}). Run: pip install 'framedex[{extra}]'") from None
+        remedy = f"Install its library with: pip install {module.partition('.')[0]}"
+        raise FramedexError(f"{purpose} needs the extra framedex[{extra}] ({error}). {remedy}") from None

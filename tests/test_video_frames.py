@@ -214,7 +214,7 @@ def test_a_failing_disk_is_not_taken_for_damage(tmp_path, monkeypatch, capsys, n
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     write_video(tmp_path / "data/clip.mp4")
     monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(FramedexError, match=r"pip install 'framedex\[video\]'"):
+    with pytest.raises(FramedexError, match=r"extra framedex\[video\].*pip install av"):
         indexer.build(tmp_path / "index", f"folder:{tmp_path / 'data'}", workers=1)
 
 
