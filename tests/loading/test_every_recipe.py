@@ -74,11 +74,6 @@ def build(folder):
 
 
 @pytest.fixture(scope="module")
-def everything(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("everything"))
-
-
-@pytest.fixture(scope="module")
 def damaged(tmp_path_factory):
     """The header of every frame numbered 2 is whole, so the damage shows only while a batch is painted."""
     folder = tmp_path_factory.mktemp("damaged")
