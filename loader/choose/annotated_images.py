@@ -1,14 +1,11 @@
 """The sampler of single annotated images, for recipes that take every object of one."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import polars as pl
 
-from indexer.filtering import column_tables, passing
 from indexer.schema import Slot
-from loader.arguments import check_flag, check_whole
+from loader.arguments import check_flag, check_whole, warn
 from loader.choose.catalog import Catalog
 from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
@@ -47,17 +44,12 @@ class AnnotatedImages(Sampler):
 
     def prepare(self, catalog: Catalog) -> None:
         self._catalog, eligible = catalog, EligibleFrames(catalog)
-        eligible.require(catalog.frames.table.holds(np.asarray, "annotated"), "nobody annotated it")
         present = catalog.drawable(Slot.PRESENT)
-        has_object = object_counts(catalog, present) > 0
-        if not self.keep_empty:
-            eligible.require(has_object, "it has no object" + (" that passes `where`" if catalog.is_filtered else ""))
-        elif (where := catalog.selection.choice.where) is not None:
-            could_pass = np.concatenate([_could_pass(catalog, name, where) for name in catalog.datasets])
-            eligible.require(has_object | could_pass, "`where` is false")
+        eligible.require_annotated(object_counts(catalog, present) > 0, needs_object=not self.keep_empty)
         if self.masked:
             require_masks(eligible, catalog, present)
         kept = eligible.flags()
+        _warn_of_single_objects(catalog)
         catalog.chosen_frames += np.packbits(kept).tobytes()
         rows = np.flatnonzero(kept)
         self._passes, self.length = self._shuffled(rows) if self.shuffle else InOrder(rows), len(rows)
@@ -79,14 +71,14 @@ class AnnotatedImages(Sampler):
         return Record.of_rows(self._catalog, self._passes.draw(draws)[:, None])
 
 
-def _could_pass(catalog: Catalog, dataset: str, where: pl.Expr) -> np.ndarray:
-    """Return for each frame whether `where` is anything but false for a box of which nothing is known."""
-    table = partial(catalog.index.table, dataset=dataset)
-    tables = column_tables(table, "boxes", "frames", "tracks", "sequences")
-    unknown = {
-        column: pl.lit(None, table(name).collect_schema()[column])
-        for column, name in tables.items()
-        if name in ("boxes", "tracks") and column not in ("dataset", "sequence", "frame")
-    }
-    frames = table("frames").join(table("sequences"), ["dataset", "sequence"], "left", maintain_order="left")
-    return passing(frames.with_columns(**unknown), where.fill_null(True), "frame")
+def _warn_of_single_objects(catalog: Catalog) -> None:
+    """A tracking dataset boxes one object in each video, and a detector would learn its other ones as background."""
+    sequences, selection = catalog.sequences, catalog.selection
+    if selection.training and selection.choice.datasets is None and len(catalog.datasets) > 1:
+        is_single = sequences.is_video & (sequences.track_stop - sequences.track_start <= 1)
+        names = [name for at, name in enumerate(catalog.datasets) if is_single[sequences.dataset == at].all()]
+        if names:
+            warn(
+                f"Each video of {', '.join(names)} has one labelled object, so any others count as background. "
+                "Name the datasets to train on with datasets=."
+            )

@@ -1,5 +1,7 @@
 """The loader's `columns`: values from the tables for each frame of a batch."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -15,11 +17,12 @@ from loader.record import NONE, Record
 class Columns:
     """Looks up `<role>_<column>` for each of `names`. `example` is any record of the recipe's sampler.
 
-    Where there is no value, as in a clip's padding, it is NaN, None, -1 or False.
+    Where there is no value, as in a clip's padding, it is NaN, None, -1 or False. `objects` is the paint step that puts
+    all of a frame's objects in slots, if there is one. A box's or a track's column then has a value for each slot.
     """
 
-    def __init__(self, names: tuple[str, ...], example: Record) -> None:
-        catalog, has_tracks = example.catalog, (example.track != NONE).any()
+    def __init__(self, names: tuple[str, ...], example: Record, objects: Any = None) -> None:
+        catalog, has_tracks = example.catalog, objects is not None or (example.track != NONE).any()
         tables = column_tables(catalog.table, *("boxes", "frames", "tracks") if has_tracks else ["frames"], "sequences")
         # These are in several tables. The smallest one has them even for a frame without a box.
         tables |= {"dataset": "sequences", "sequence": "sequences", "frame": "frames"}
@@ -28,6 +31,8 @@ class Columns:
             hint = "" if has_tracks else " This recipe's frames are about no one object, so they have no box or track."
             raise FramedexError(f"There is no column {unknown[0]!r}.{hint} columns can name: {', '.join(tables)}.")
         self._tables, self._values = {name: tables[name] for name in names}, {}
+        self._objects = objects
+        self._by_slot = [name for name in names if objects and tables[name] in ("boxes", "tracks")]
         for name, table in self._tables.items():
             _refuse_nulls(example, table, name)
             if table != "frames" or name not in ARRAYS["frames"].names:  # Those are mapped, and shared between ranks.
@@ -36,21 +41,39 @@ class Columns:
             self._annotated = SlotSet(catalog.slots.holds(lambda flags: flags & np.uint8(Slot.ANNOTATED) > 0, "flags"))
 
     def __call__(self, record: Record) -> Batch:
+        """Return the columns that have one value for each frame, (n, K)."""
         result: Batch = {}
-        for name, table in self._tables.items():
-            rows = np.where(record.frame == NONE, NONE, self._rows(record, table))
-            found = rows[rows != NONE]
-            is_mapped = name not in self._values
-            cells = record.catalog.frames.table.take(name, found) if is_mapped else self._values[name].take(found)
-            values = _blank(cells.type, rows.shape)
-            values[rows != NONE] = cells.to_pylist() if values.dtype == object else cells.to_numpy(zero_copy_only=False)
-            result |= record.split(name, values)
+        for name in (name for name in self._tables if name not in self._by_slot):
+            rows = np.where(record.frame == NONE, NONE, self._rows(record, name, record.track, record.frame))
+            result |= record.split(name, self._cells(record, name, rows))
         return {key: values.tolist() if values.dtype == object else values for key, values in result.items()}
 
-    def _rows(self, record: Record, table: str) -> np.ndarray:
-        if table != "boxes":
-            return {"sequences": record.sequence, "tracks": record.track, "frames": record.rows}[table]
-        tracks, track, frame = record.catalog.tracks, record.track, record.frame
+    def of_slots(self, record: Record) -> Batch:
+        """Return the others, (n, T, N). An empty slot holds 0, as joining samples pads, and lists end before it."""
+        result: Batch = {}
+        if self._by_slot:
+            track, frame = np.broadcast_arrays(self._objects.slots(record).tracks[:, None], record.frame[..., None])
+            is_filled = track != NONE
+            for name in self._by_slot:
+                values = self._cells(record, name, self._rows(record, name, track, frame))
+                values[~is_filled] = 0
+                as_lists = (own[:, filled[0]].tolist() for own, filled in zip(values, is_filled, strict=True))
+                result[f"target_{name}"] = list(as_lists) if values.dtype == object else values
+        return result
+
+    def _cells(self, record: Record, name: str, rows: np.ndarray) -> np.ndarray:
+        found, is_mapped = rows[rows != NONE], name not in self._values
+        cells = record.catalog.frames.table.take(name, found) if is_mapped else self._values[name].take(found)
+        values = _blank(cells.type, rows.shape)
+        values[rows != NONE] = cells.to_pylist() if values.dtype == object else cells.to_numpy(zero_copy_only=False)
+        return values
+
+    def _rows(self, record: Record, name: str, track: np.ndarray, frame: np.ndarray) -> np.ndarray:
+        if (table := self._tables[name]) != "boxes":
+            return {"sequences": record.sequence, "tracks": track, "frames": record.rows}[table]
+        tracks = record.catalog.tracks
+        if not len(tracks.id):
+            return track
         slots = tracks.slot(track, frame)
         has_box = (track != NONE) & tracks.reaches(track, frame) & self._annotated.holds(slots)
         return np.where(has_box, self._annotated.rank(slots), NONE)

@@ -1,10 +1,12 @@
 """Which single frames may be drawn."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
 from indexer import FramedexError
-from indexer.filtering import passing
+from indexer.filtering import column_tables, passing
 from indexer.schema import Slot
 from indexer.splits import lists_dividing_frames
 from loader.choose.catalog import NOT_CHOSEN, WEIGHTLESS, Catalog, count_removed, explain_empty
@@ -36,6 +38,20 @@ class EligibleFrames:
         if (where := self._catalog.selection.choice.where) is not None:
             self.require(passing(frames, where, "frame"), "`where` is not true")
 
+    def require_annotated(self, has_object: np.ndarray, needs_object: bool) -> np.ndarray:
+        """Leave out the frames that would wrongly pass as empty, or else all empty ones. Return the annotated ones.
+
+        `where` empties a frame by its boxes' and tracks' columns, but leaves it out by its own and its sequence's.
+        """
+        catalog = self._catalog
+        self.require(annotated := catalog.frames.table.holds(np.asarray, "annotated"), "nobody annotated it")
+        if needs_object:
+            self.require(has_object, lacks_object(catalog))
+        elif (where := catalog.selection.choice.where) is not None:
+            could_pass = np.concatenate([_could_pass(catalog, name, where) for name in catalog.datasets])
+            self.require(has_object | could_pass, "`where` is false")
+        return annotated
+
     def flags(self) -> np.ndarray:
         """Return which frames meet every condition. A dataset without any is an error that counts each one's losses."""
         kept, sequences = np.logical_and.reduce(list(self._conditions.values())), self._catalog.sequences
@@ -52,6 +68,23 @@ class EligibleFrames:
             shown, left = (object_counts(catalog, catalog.drawable(Slot.PRESENT, each)) > 0 for each in (True, False))
             faults.insert(1, (WEIGHTLESS, shown & ~left))
         return faults
+
+
+def lacks_object(catalog: Catalog, subject: str = "it") -> str:
+    return f"{subject} has no object" + (" that passes `where`" if catalog.is_filtered else "")
+
+
+def _could_pass(catalog: Catalog, dataset: str, where: pl.Expr) -> np.ndarray:
+    """Return for each frame whether `where` is anything but false for a box of which nothing is known."""
+    table = partial(catalog.index.table, dataset=dataset)
+    tables = column_tables(table, "boxes", "frames", "tracks", "sequences")
+    unknown = {
+        column: pl.lit(None, table(name).collect_schema()[column])
+        for column, name in tables.items()
+        if name in ("boxes", "tracks") and column not in ("dataset", "sequence", "frame")
+    }
+    frames = table("frames").join(table("sequences"), ["dataset", "sequence"], "left", maintain_order="left")
+    return passing(frames.with_columns(**unknown), where.fill_null(True), "frame")
 
 
 def _chosen(catalog: Catalog) -> np.ndarray:

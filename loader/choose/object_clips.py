@@ -9,7 +9,7 @@ from indexer.schema import Slot
 from loader.arguments import check_flag, check_share, check_whole, pixel_range
 from loader.choose.catalog import Catalog
 from loader.choose.chances import frame_chances, sequence_chances
-from loader.choose.frames import EligibleFrames
+from loader.choose.frames import EligibleFrames, lacks_object
 from loader.choose.masked import require_masks
 from loader.choose.passes import shuffled_passes
 from loader.choose.sampler import Sampler, still_frames
@@ -23,7 +23,8 @@ from loader.record import NONE, Record
 class AnnotatedClips(Sampler):
     """Draws `frames` annotated frames of one sequence in order, all as targets. A still is its one frame repeated.
 
-    Frames that nobody annotated are stepped over, and a clip never has a frame that is missing from the disk.
+    Frames that nobody annotated are stepped over. A clip never has a frame that is missing from the disk, or that
+    `where` rules out by its own columns.
 
     Attributes:
         stride: The step from one frame to the next, counted in annotated frames, or a range to draw it from. It is
@@ -31,7 +32,8 @@ class AnnotatedClips(Sampler):
         p_reverse: The probability that a clip runs backwards in time.
         objects_in: Which frames of a clip must have an object: "any", its "first" or "every" one.
         most_objects: Leave out the clips in which a frame has more objects than this.
-        masked: Leave out the clips in which an object has no mask, with a warning that counts such frames.
+        masked: Leave out the clips in which an object has no mask, with a warning that counts such frames, and those
+            in which `where` rejects an object that it keeps elsewhere.
         passes: Shuffled passes go over the "sequences", each with a uniform start, or over all "starts".
         repeats: How many passes make an epoch, unless the loader is given `samples`.
     """
@@ -59,16 +61,17 @@ class AnnotatedClips(Sampler):
     def prepare(self, catalog: Catalog) -> None:
         self._catalog, sequences = catalog, catalog.sequences
         self._is_still = still_frames(catalog) != NONE
-        annotated = catalog.frames.table.holds(np.asarray, "annotated")
         present, eligible = catalog.drawable(Slot.PRESENT), EligibleFrames(catalog)
         counts = object_counts(catalog, present)
-        eligible.require(annotated, "nobody annotated it")
-        if self.objects_in == "every":
-            eligible.require(counts > 0, _lacks_object(catalog, "it has"))
+        annotated = eligible.require_annotated(counts > 0, needs_object=self.objects_in == "every")
         if self.most_objects is not None:
             eligible.require(counts <= self.most_objects, f"it has more than {self.most_objects} objects")
         if self.masked:
             require_masks(eligible, catalog, present)
+        if self.masked and catalog.is_filtered:  # An empty mask would say that the object has gone.
+            is_followed = present.count(catalog.tracks.slot_start, catalog.tracks.slot_stop) > 0
+            followed = object_counts(catalog, catalog.flagged(Slot.PRESENT), worth=is_followed)
+            eligible.require(followed == counts, "`where` rejects an object in it that it keeps in other frames")
 
         # From here on, frames are numbered by their rank among the annotated ones.
         self._annotated = SlotSet(annotated)
@@ -81,13 +84,14 @@ class AnnotatedClips(Sampler):
         starts = forwards | backwards
         for passes, fault in (
             (fits, f"it starts no run of {self.frames} such frames at a stride of {self._strides[0]}"),
-            (starts, _lacks_object(catalog, "it has" if self.objects_in == "first" else "its clip has")),
+            (starts, lacks_object(catalog, "it" if self.objects_in == "first" else "its clip")),
         ):
             of_rows = annotated.copy()
             of_rows[annotated] = passes
             eligible.require(of_rows, fault)
         eligible.flags()
-        catalog.chosen_frames += np.packbits(annotated).tobytes()  # A saved state must notice newly labelled frames.
+        # A saved state must notice frames that are newly labelled, or that `where` newly rules out.
+        catalog.chosen_frames += np.packbits(np.concatenate([annotated, usable])).tobytes()
 
         self._forwards, self._backwards = SlotSet(forwards), SlotSet(backwards)
         counts = SlotSet(starts).count(*self._ranks)
@@ -150,7 +154,3 @@ class AnnotatedClips(Sampler):
 def _pick(draws: Draws, purpose: str, members: SlotSet, within: Span) -> np.ndarray:
     """Return a uniform member within each range. One without any gives some number, for the caller to discard."""
     return members.select(Span(*map(members.rank, within)).draw(draws, purpose, 1)[:, 0])
-
-
-def _lacks_object(catalog: Catalog, subject: str) -> str:
-    return f"{subject} no object" + (" that passes `where`" if catalog.is_filtered else "")

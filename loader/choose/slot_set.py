@@ -23,6 +23,10 @@ class SlotSet:
         union._keep(self._words | other._words)
         return union
 
+    def flags(self, count: int) -> np.ndarray:
+        """Return whether each of the first `count` slots is a member."""
+        return np.unpackbits(self._words.view(np.uint8), count=count, bitorder="little").view(bool)
+
     def holds(self, slots: np.ndarray) -> np.ndarray:
         return ((self._words[slots >> 6] >> (slots & 63).astype(np.uint64)) & _ONE).astype(bool)
 

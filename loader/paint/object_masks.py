@@ -6,25 +6,18 @@ import cv2
 import numpy as np
 
 from _framedex import Painter
-from indexer import FramedexError, UnreadableFile
-from indexer.media.mask_store import MaskStore
+from indexer import UnreadableFile
 from loader.batches import Batch
 from loader.choose.catalog import Catalog
+from loader.choose.masked import mask_store
 from loader.record import NONE, Record
 
 
 class ObjectMasks:
-    """Reads and paints masks for `Objects`. `is_used` says which of the catalog's tracks may be drawn."""
+    """Reads and paints masks for `Objects`."""
 
-    def __init__(self, catalog: Catalog, is_used: np.ndarray) -> None:
-        self._store = MaskStore(catalog.index, catalog.datasets, catalog.frames)
-        dataset = catalog.sequences.dataset[catalog.tracks.sequence[is_used]]
-        counts = zip(catalog.datasets, np.bincount(dataset, minlength=len(catalog.datasets)), strict=True)
-        if lacks := [f"{name} ({count} objects, 0 masks)" for name, count in counts if not self._store.has_masks(name)]:
-            raise FramedexError(
-                f"This recipe needs masks, and there are none in {', '.join(lacks)}. "
-                "Choose other datasets, or a recipe without masks."
-            )
+    def __init__(self, catalog: Catalog) -> None:
+        self._store = catalog.shared(mask_store)
 
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         sample, place = np.nonzero(record.frame != NONE)

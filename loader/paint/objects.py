@@ -14,6 +14,7 @@ from indexer.schema import Slot
 from loader.arguments import check_flag, check_whole
 from loader.batches import Batch
 from loader.choose.catalog import Catalog
+from loader.choose.slot_set import SlotSet
 from loader.choose.visible import Span
 from loader.draws import hashed
 from loader.paint.object_masks import ObjectMasks
@@ -54,7 +55,8 @@ class Objects:
             that no object has holds a place, and may be repeated.
         from_first: Only the objects of the first frame get slots.
         clip: Cut the boxes to what their windows show.
-        crowds: Give slots to crowds too, and add `target_is_crowd` (n, T, N). A crowd has a box, but is not valid.
+        crowds: Give slots to crowds too, and add `target_is_crowd` (n, T, N). A crowd has a box, but is not valid. An
+            object that is marked to be ignored counts as one. Its class is -1 if `classes` lacks its category.
     """
 
     max_objects: int | None = None
@@ -71,14 +73,15 @@ class Objects:
             raise TypeError(f"classes must be a list, in the order of their numbers, got {self.classes!r}")
 
     def prepare(self, catalog: Catalog) -> None:
-        tracks, self._present = catalog.tracks, catalog.drawable(Slot.PRESENT)
+        tracks = catalog.tracks
+        self._present = self._slotted = catalog.drawable(Slot.PRESENT)
         if self.crowds:
-            self._crowds = catalog.drawable(Slot.PRESENT | Slot.CROWD)
-            self._present |= self._crowds
-        is_used = self._present.count(tracks.slot_start, tracks.slot_stop) > 0
-        self._classes = _class_numbers(catalog, self.classes, is_used)
+            self._slotted = self._present | catalog.drawable(Slot.VALID | Slot.CROWD) | _ignored(catalog)
+        self._classes = _class_numbers(
+            catalog, self.classes, self._present.count(tracks.slot_start, tracks.slot_stop) > 0
+        )
         if self.masks:
-            self._masks = ObjectMasks(catalog, is_used)
+            self._masks = ObjectMasks(catalog)
 
     def slots(self, record: Record) -> Slots:
         """Return the samples' objects. It needs no file, so a place step may ask too."""
@@ -88,7 +91,7 @@ class Objects:
         start, stop = tracks.slot(track, frames.min(axis=1)[row]), tracks.slot(track, frames.max(axis=1)[row] + 1)
         row, track = row[stop > start], track[stop > start]  # Most tracks of a long video lie elsewhere in it.
         own = track[:, None], frames[row]
-        is_present = tracks.reaches(*own) & self._present.holds(tracks.slot(*own))
+        is_present = tracks.reaches(*own) & self._slotted.holds(tracks.slot(*own))
         counts = np.bincount(row[is_present.any(axis=1)], minlength=len(record))
 
         kept = np.flatnonzero(is_present[:, 0] if self.from_first else is_present.any(axis=1))
@@ -122,7 +125,7 @@ class Objects:
         if self.crowds:
             is_crowd, (sample, place, slot) = is_shown.copy(), np.nonzero(is_shown)
             slots = record.catalog.tracks.slot(tracks[sample, slot], record.frame[sample, place])
-            is_crowd[is_shown] = self._crowds.holds(slots)
+            is_crowd[is_shown] = ~self._present.holds(slots)
             labels |= {"target_valid": is_shown & ~is_crowd, "target_is_crowd": is_crowd}
         return self._masks.added_to(labels, record, tracks, self.clip) if self.masks else labels
 
@@ -134,6 +137,13 @@ def mark_empty_slots(batch: Batch) -> Batch:
     """
     is_empty = ~(batch["target_valid"] | batch.get("target_is_crowd", False)).any(dim=1)
     return {key: batch[key].masked_fill(is_empty, NONE) for key in ("object_ids", "object_classes")}
+
+
+def _ignored(catalog: Catalog) -> SlotSet:
+    """Return the slots of the tracks that have boxes but are never present, as are distractors and ignored regions."""
+    start, stop = catalog.tracks.slot_start, catalog.tracks.slot_stop
+    is_ignored = catalog.flagged(Slot.PRESENT).count(start, stop) == 0
+    return SlotSet(catalog.drawable(Slot.VALID).flags(len(catalog.slots)) & is_ignored.repeat(stop - start))
 
 
 def _has_area(boxes: np.ndarray) -> np.ndarray:

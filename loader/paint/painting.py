@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from _framedex import Frames, Painter
 from indexer import FramedexError, UnreadableFile
-from indexer.media.mask_store import MaskStore
 from loader.arguments import check_flag
 from loader.batches import Batch, channels_first
 from loader.choose.catalog import Catalog
+from loader.choose.masked import mask_store
 from loader.place.windows import Windows, corners_of
 from loader.record import NONE, Record
 
@@ -42,18 +42,13 @@ class Images:
 
     def prepare(self, catalog: Catalog) -> None:
         if self.masks:
-            self._masks = MaskStore(catalog.index, catalog.datasets, catalog.frames)
-            if without := [name for name in catalog.datasets if not self._masks.has_masks(name)]:
-                raise FramedexError(
-                    f"This recipe needs masks, and there are none in {', '.join(without)}. "
-                    "Choose other datasets, or make the recipe with masks=False."
-                )
+            self._masks = catalog.shared(mask_store)
 
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         if self.masks:
             sample, place = np.nonzero(~np.isnan(record.boxes[..., 0]))
             rows = record.rows[sample, place]
-            paths = record.catalog.frames.table.take("mask_path", rows).to_pylist()
+            paths = self._masks.files(rows)
             yield from (each for each in zip(sample.tolist(), rows.tolist(), paths, strict=True) if each[2])
 
     def __call__(self, record: Record) -> Batch:

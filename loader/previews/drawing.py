@@ -22,7 +22,7 @@ class Ink(NamedTuple):
 
 BOX = Ink("box", (60, 255, 90))
 ANCHOR = Ink("foreground anchor", (255, 200, 0))
-NEGATIVE = Ink("hard negative", (255, 70, 70))
+NEGATIVE = Ink("negative", (255, 70, 70))
 MASK = Ink("mask", (0, 190, 255))
 MAP = Ink("Gaussian map", (255, 60, 220))
 PADDING = Ink("padding (hatched)", (215, 215, 235))

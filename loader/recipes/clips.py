@@ -6,6 +6,8 @@ from typing import Any
 from loader import parts
 from loader.parts import AnnotatedClips, Normalization, Objects, RandomAffine, Recipe, checks, with_options
 
+_OVER_TIME = ("stride", "p_reverse", "objects_in", "from_first", "per_frame", "still_motion")
+
 
 @with_options(AnnotatedClips(), Objects(), RandomAffine(), without=["masked", "per"])
 def clips(
@@ -26,9 +28,13 @@ def clips(
     `per_frame` draws that for each frame. A still image becomes a clip by a window that glides over it, and cuts off
     up to the share `still_motion` of each side.
     """
+    checks.check_share(p_flip=p_flip, still_motion=still_motion)
     flip, output = parts.Flip(p_flip), None if size is None else checks.whole_pair("size", size)
     whole: list[Any] = [parts.WholeFrames(), flip] if output is None else [parts.Letterbox(output, output, flip)]
     images = parts.Images(sizes=True, multiple=32) if output is None else parts.Images(padding=True)
+    unused = {"per_frame": "without rotation, shear, zoom or shift"} if affine == RandomAffine() else {}
+    if frames_of.frames == 1:
+        unused |= dict.fromkeys(_OVER_TIME, "with a single frame")
     return Recipe(
         "clips",
         replace(frames_of, masked=objects.masks),
@@ -36,5 +42,5 @@ def clips(
         paint=[images, objects],
         device=[parts.mark_empty_slots, *parts.Normalize.steps(normalize)],
         fixed_shapes=output is not None and objects.max_objects is not None,
-        unused={"per_frame": "without rotation, shear, zoom or shift"} if affine == RandomAffine() else {},
+        unused=unused,
     )

@@ -37,6 +37,7 @@ def detection(
     The short edge is scaled to `short_edge`, which may be a range to draw from, and the long one to at most `max_size`.
     `pad_to` is a fixed (height, width) for every batch. `image_id` is the image's id in a COCO export of the index.
     """
+    checks.check_share(p_flip=p_flip)
     scaled, steps = _scaled(short_edge, max_size), []
     if anchors is not None:
         labels = replace(labels, anchors=anchors, max_size=max_size + -max_size % _MULTIPLE)

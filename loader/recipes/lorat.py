@@ -182,6 +182,9 @@ def lorat(
             f"reference_size and target_size must be multiples of label_stride, which is {cells.label_stride}"
         )
     one_of_three = parts.OneOf([parts.Grey(1), parts.Solarise(1), parts.Blur(1)])
+    unused = {} if crops.target_scale or crops.target_shift else {"min_side": "without jitter"}
+    if not jitter.p_jitter:
+        unused |= dict.fromkeys(("brightness", "contrast", "saturation", "hue"), "with p_jitter=0")
     return Recipe(
         "lorat",
         _PairsThatFit(pairs, crops),
@@ -195,8 +198,5 @@ def lorat(
         ],
         device=parts.Normalize.steps(normalize),
         fixed_shapes=True,
-        unused=dict.fromkeys(
-            [] if jitter.p_jitter else ["brightness", "contrast", "saturation", "hue"], "with p_jitter=0"
-        )
-        | dict.fromkeys([] if crops.target_scale or crops.target_shift else ["min_side"], "without jitter"),
+        unused=unused,
     ).labelled(cells, unless=None if labels else "without labels")

@@ -39,7 +39,7 @@ def sam2(
     `repeats` is the original's multiplier. A still image becomes a clip as in `clips`, by `still_motion`.
     """
     checks.check_whole(1, max_objects=max_objects)
-    checks.check_share(p_flip=p_flip)
+    checks.check_share(p_flip=p_flip, still_motion=still_motion)
     flipped, stretch = (parts.WholeFrames(), parts.Flip(p_flip)), _Stretch(checks.whole_pair("size", size), fill)
     objects = parts.Objects(max_objects=max_objects, masks=True, from_first=True)
     unused = {"fill": "without rotation, shear, zoom or shift"} if affine == RandomAffine() else {}
@@ -97,13 +97,16 @@ class _ObjectsInView:
     def prepare(self, catalog: parts.Catalog) -> None:
         self.objects = catalog.prepared(self.objects)
 
+    def slots(self, record: Record) -> Any:
+        return self.objects.slots(record)
+
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         return self.objects.files(record)
 
     def __call__(self, record: Record) -> dict[str, Any]:
         labels, drawn = self.objects(record), record.windows
         is_shown = labels["target_masks"][:, 0].max(axis=(-2, -1)) > 0
-        is_kept = (is_shown | (self.objects.slots(record).tracks < 0)).all(axis=1)[:, None, None]
+        is_kept = (is_shown | (self.slots(record).tracks < 0)).all(axis=1)[:, None, None]
         if is_kept.all():
             return labels
         for step in self.otherwise:

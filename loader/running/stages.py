@@ -109,6 +109,7 @@ class Stages:
             self.place(record)
         for step in self._paint:
             record.batch |= _returning(Mapping, step, record)
+        record.batch |= self._columns.of_slots(record) if self._columns else {}
         for key, values in record.batch.items():
             if not isinstance(values, np.ndarray | list | torch.Tensor) or len(values) != len(record):
                 raise ValueError(f"a paint step must give an array or a list with one {key} for each sample")
@@ -145,10 +146,12 @@ class Stages:
 
     def _prepared_columns(self, names: tuple[str, ...]) -> Columns:
         example = self.choose(0, np.arange(min(self.samples, 1)))
+        objects = next((step for step in self._paint if hasattr(step, "slots")), None)
+        taken = {*example.batch, *self.recipe.kinds, *(("target_valid", "target_is_crowd") if objects else ())}
         for key in (f"{role}_{name}" for role in example.roles for name in names):
-            if key in example.batch or key in self.recipe.kinds:
+            if key in taken:
                 raise FramedexError(f"{self.recipe.name} already uses the key {key}, so leave it out of columns.")
-        return Columns(names, example)
+        return Columns(names, example, objects)
 
 
 def _with_flags(result: Mapping[str, Any], before: Batch) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from PIL import Image
 
 import indexer
 import loader
-from loader.recipes import clips
+from loader.recipes import clips, sam2
 from tests.batches import assert_same, by_sample
 from tests.datasets import write_lasot, write_mask, write_text
 
@@ -147,12 +147,47 @@ def test_no_clip_has_a_missing_frame(tmp_path):
     assert {frame for _, frames in found for frame in frames} == set(range(12)) - {4}
 
 
-@pytest.mark.parametrize(("objects_in", "starts"), [("any", range(3, 16)), ("first", range(6, 16))])
+@pytest.mark.parametrize(("objects_in", "starts"), [("any", range(3, 13)), ("first", range(6, 13))])
 def test_where_picks_the_objects_and_with_them_the_clips(scenes, objects_in, starts):
+    """No clip reaches frame 16, where the object would show without its box."""
     options = {"datasets": "videos", "where": (pl.col("track") == 5) & (pl.col("frame") < 16)}
     recipe = clips(frames=4, objects_in=objects_in)
     assert {frames[0] for _, frames in planned(scenes, recipe, **options)} == set(starts)
     assert loader.Loader(scenes, recipe, **options).sample(0)["object_ids"].tolist() == [[5]]
+
+
+def test_no_mask_is_emptied_by_where_while_its_object_shows(scenes):
+    where = (pl.col("track") == 1) & (pl.col("x1") != 14)  # That is its box in frame 10.
+    for masks, left_out in ((True, {10}), (False, set())):
+        found = planned(scenes, clips(frames=2, masks=masks), where=where)
+        assert {frame for _, frames in found for frame in frames} == set(range(20)) - left_out
+
+
+@pytest.mark.parametrize("recipe", [clips(frames=3, size=32), sam2(frames=3, size=32)])
+def test_a_column_of_boxes_or_tracks_has_a_value_for_each_slot(scenes, recipe):
+    options = {"samples": 12, "datasets": ["videos", "stills"], "columns": ["x1", "track", "category", "frame"]}
+    found = by_sample(loader.Loader(scenes, recipe, batch_size=6, **options))
+    for number, alone in by_sample(loader.Loader(scenes, recipe, **options)).items():
+        assert_same(*({name: each[f"target_{name}"] for name in options["columns"]} for each in (alone, found[number])))
+        is_still = alone["target_category"][0][0] is not None
+        for place, frame in enumerate(alone["target_frame"].tolist()):
+            ids, boxes = (
+                [key for key in alone["target_track"][place].tolist() if key],
+                boxes_at(9 if is_still else frame),
+            )
+            names = [{1: "red", 2: "green", 5: "blue"}[key] if is_still else None for key in ids]
+            assert ids == [key for key in alone["object_ids"].tolist() if key > 0]
+            assert alone["target_category"][place] == names
+            expected = [boxes.get(key, [np.nan])[0] for key in ids]
+            np.testing.assert_array_equal(alone["target_x1"][place, : len(ids)], expected)
+    with pytest.raises(indexer.FramedexError, match="already uses the key target_valid"):
+        loader.Loader(scenes, recipe, datasets="videos", columns=["valid"])
+
+
+@pytest.mark.parametrize("options", [{"stride": 2, "frames": 1}, {"still_motion": 0.1, "frames": 1}, {"p_flip": 2}])
+def test_a_wrong_or_idle_option_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        clips(**options)
 
 
 def test_objects_past_the_limit_are_counted_and_each_gets_its_turn(scenes):

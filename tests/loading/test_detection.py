@@ -155,6 +155,25 @@ def test_where_empties_an_image_by_its_boxes_and_leaves_it_out_by_its_own_column
     assert drawn(scenes, detection_eval(), where=brushes & wide, split="all") == list(range(0, COUNT, 3))
 
 
+def test_an_ignored_object_is_a_crowd_and_needs_no_class(tmp_path):
+    path = write_stills(tmp_path / "stills", count=4) / "annotations/instances_train2017.json"
+    document = json.loads(path.read_text())
+    document["annotations"] = [each | {"ignore": int(each["category_id"] == 18)} for each in document["annotations"]]
+    path.write_text(json.dumps(document))
+    index = indexer.build(tmp_path / "index", f"coco:{tmp_path / 'stills'}", workers=1)
+    batch = loader.Loader(index, detection(classes=["person", "toothbrush"], masks=True, **SMALL)).sample(0)
+    assert batch["target_valid"].tolist() == [[[True, False, True]]]
+    assert batch["target_is_crowd"].tolist() == [[[False, True, False]]]
+    assert batch["object_classes"].tolist() == [[0, -1, 1]]
+
+
+def test_videos_of_one_labelled_object_are_not_mixed_in_silently(scenes, recwarn):
+    with pytest.warns(UserWarning, match="Each video of lasot has one labelled object"):
+        loader.Loader(scenes, detection(keep_empty=True))
+    loader.Loader(scenes, detection(), datasets=["stills", "lasot"])
+    assert not recwarn
+
+
 def test_data_that_cannot_serve_is_refused_with_counts(scenes):
     with pytest.raises(indexer.FramedexError, match=r"(?s)blank has no frame.*1 removed: it has no object"):
         load(scenes, detection(), datasets="blank")

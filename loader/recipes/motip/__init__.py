@@ -3,7 +3,7 @@
 import torch
 
 from loader import parts
-from loader.parts import AnnotatedClips, DeviceBatch, Jitter, Normalization, Objects, Recipe, with_options
+from loader.parts import AnnotatedClips, DeviceBatch, Jitter, Normalization, Objects, Recipe, checks, with_options
 from loader.recipes.motip.identities import Identities
 from loader.recipes.motip.views import Views, cut_where_cropped
 
@@ -33,6 +33,7 @@ def motip(
     since MOTIP's loop normalises them. The view, the flip and the colours are drawn once for a clip. Boxes are cut at
     the edges of a crop, unless `overflow` leaves them whole.
     """
+    checks.check_share(p_flip=p_flip)
     cut = [] if overflow else [cut_where_cropped]
     unused: dict[str, str] = {}
     for is_off, reason, names in (
