@@ -24,6 +24,14 @@ def real():
 
 
 @pytest.fixture(scope="session")
+def everything(tmp_path_factory):
+    """An index that has something for each recipe. Do not change it."""
+    from tests.loading.test_every_recipe import build  # It imports torch, which the indexer's tests do without.
+
+    return build(tmp_path_factory.mktemp("everything"))
+
+
+@pytest.fixture(scope="session")
 def demo_index(tmp_path_factory):
     """The path of an index of the demo data. Copy it before changing it. Its users share the xdist group "demo"."""
     folder = tmp_path_factory.mktemp("demo")

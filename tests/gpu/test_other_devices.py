@@ -11,7 +11,7 @@ from loader import recipes
 from loader.targets import constants
 from tests.gpu.conftest import CACHES
 from tests.gpu.stand_in import Card
-from tests.loading.test_every_recipe import EVERY, everything  # noqa: F401
+from tests.loading.test_every_recipe import EVERY
 
 
 def assert_identical(first, second):
@@ -24,7 +24,7 @@ def assert_identical(first, second):
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_the_default_device_changes_nothing(everything, name):  # noqa: F811
+def test_the_default_device_changes_nothing(everything, name):
     def both_ways():
         recipe = getattr(recipes, name)(
             **EVERY[name][0].given | {"transform": lambda own: own | {"one": torch.ones(2)}}
@@ -63,7 +63,7 @@ def without_float64(card, monkeypatch):
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_no_recipe_needs_float64_on_a_device_that_lacks_it(everything, without_float64, name):  # noqa: F811
+def test_no_recipe_needs_float64_on_a_device_that_lacks_it(everything, without_float64, name):
     recipe, names = EVERY[name]
     on_host, on_device = (
         loader.Loader(everything, recipe, samples=1, datasets=names, device=device).sample(0)

@@ -12,7 +12,7 @@ import torch
 import loader
 from framedex.bench.device_check import DeviceCheck
 from loader import recipes
-from tests.loading.test_every_recipe import CROPS, EVERY, VIDEOS, everything  # noqa: F401
+from tests.loading.test_every_recipe import CROPS, EVERY, VIDEOS
 from tests.test_command import framedex  # noqa: F401
 
 # It refuses all that framedex depends on besides torch and NumPy, and runs the file as `python FILE` would.
@@ -62,7 +62,7 @@ def record(framedex, index):  # noqa: F811
     return lambda *arguments: framedex("bench", index.path, "--option", "short_edge=64", "--record", *arguments)
 
 
-def test_every_recipes_recording_runs_bare_and_gives_the_loaders_batch(everything, tmp_path):  # noqa: F811
+def test_every_recipes_recording_runs_bare_and_gives_the_loaders_batch(everything, tmp_path):
     for name, (recipe, datasets) in RECIPES.items():
         DeviceCheck(everything, recipe, 2, datasets).record(tmp_path / name, force=False)
     ran = run_bare(EACH_RECORDING, *(tmp_path / name for name in RECIPES))

@@ -19,7 +19,7 @@ from loader.targets.steps import DeviceSteps
 from tests.gpu import stand_in
 from tests.gpu.conftest import join_workers
 from tests.gpu.stand_in import EARLY_FREE, EARLY_READ, EARLY_REUSE
-from tests.loading.test_every_recipe import EVERY, everything  # noqa: F401
+from tests.loading.test_every_recipe import EVERY
 
 # Their images are large enough to come from the pool. A job of crops holds several batches in one block.
 FRAMES = recipes.siam_rcnn(short_edge=120, max_size=224, normalize=True)
@@ -110,7 +110,7 @@ def test_no_wait_spins_once_the_tables_are_uploaded(card, index, workers):
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_no_recipes_steps_wait_for_the_card(card, everything, name):  # noqa: F811
+def test_no_recipes_steps_wait_for_the_card(card, everything, name):
     recipe, datasets = EVERY[name]
     batches = batches_of(everything, recipe, datasets=datasets, samples=2, fixed=True)
     train(batches)

@@ -10,7 +10,7 @@ from indexer import FramedexError
 from loader import parts, recipes
 from tests.batches import assert_same, by_sample, red_box
 from tests.datasets import write_davis
-from tests.loading.test_every_recipe import EVERY, everything  # noqa: F401
+from tests.loading.test_every_recipe import EVERY
 
 AFFINE = parts.RandomAffine(rotation=20, zoom=0.2, shift=0.1)
 REFUSING = {
@@ -43,7 +43,7 @@ def square(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_colours_change_every_image_and_nothing_else(everything, name):  # noqa: F811
+def test_colours_change_every_image_and_nothing_else(everything, name):
     recipe, names = EVERY[name]
     augmented = recipe.augmented(parts.Jitter(1), parts.Blur(1, (1, 2)))
     plain, changed = (samples(everything, each, names) for each in (recipe, augmented))
@@ -54,7 +54,7 @@ def test_colours_change_every_image_and_nothing_else(everything, name):  # noqa:
 
 
 @pytest.mark.parametrize("name", EVERY)
-def test_an_affine_map_moves_images_and_boxes_or_is_refused(everything, name):  # noqa: F811
+def test_an_affine_map_moves_images_and_boxes_or_is_refused(everything, name):
     recipe, names = EVERY[name]
     if name in REFUSING:
         with pytest.raises(ValueError, match=f"move the images of {name}, but not its .*{REFUSING[name]}"):

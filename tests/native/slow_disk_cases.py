@@ -13,7 +13,7 @@ from loader import recipes
 from tests.batches import assert_same, by_sample
 from tests.datasets import write_lasot
 from tests.jpegs import jpeg_of
-from tests.loading.test_every_recipe import EVERY, everything  # noqa: F401
+from tests.loading.test_every_recipe import EVERY
 from tests.test_command import framedex  # noqa: F401
 
 FRAME = jpeg_of((320, 240))
@@ -66,7 +66,7 @@ def test_one_worker_keeps_many_reads_in_flight_and_reads_nothing_twice(loose, is
 
 
 @pytest.mark.parametrize("name", ["lwl", "co3d", "cityscapes_motion"])
-def test_masks_and_depth_are_read_ahead_too(everything, monkeypatch, name):  # noqa: F811
+def test_masks_and_depth_are_read_ahead_too(everything, monkeypatch, name):
     recipe, datasets = EVERY[name]
     batches = loader.Loader(everything, recipe, datasets=datasets, samples=8, workers=1, fixed=True)
     expected = by_sample(loader.Loader(everything, recipe, datasets=datasets, samples=8, workers=0))
