@@ -121,7 +121,8 @@ def test_any_cut_of_a_long_video_is_found_though_no_frame_is_like_the_next(tmp_p
 
 
 def test_recordings_of_one_fixed_camera_are_told_from_a_copy(tmp_path):
-    sequences = {f"take {seed}": recording(seed) for seed in range(14)}
+    sequences = {f"take {seed}": recording(seed) for seed in range(10)}
+    sequences |= {f"like path {seed}": recording(seed) for seed in (16, 57, 18, 87)}
     sequences |= {"test": recording(20), "copy": halved(recording(20)[8:]), "still": recording(21)[:1]}
     sequences |= {"empty": [texture(0)], "test still": recording(22)[:1]}
     assert names(pairs_among(tmp_path, sequences)) == [("copy", "test")]
@@ -211,6 +212,11 @@ def test_unreadable_frames_cost_only_themselves_and_no_earlier_pair(path, tmp_pa
     assert names(indexer.duplicates(path, workers=1)) == [("copy", "test")]
     assert all(name in caplog.text for name in ("ours/0/0003.jpg", "theirs/0/0006.jpg"))
     shutil.rmtree(tmp_path / "theirs/0")
+    assert names(indexer.duplicates(path, workers=1)) == [("copy", "test")]
+
+
+def test_frames_of_another_size_than_their_annotations_are_compared(path, tmp_path):
+    write_frames(tmp_path / "ours/0", pan(1, 15)[5:])
     assert names(indexer.duplicates(path, workers=1)) == [("copy", "test")]
 
 

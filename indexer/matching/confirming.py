@@ -4,6 +4,7 @@ A few frames that both have give the ways in which the two could line up in time
 the stretch that they would then share, and the same things must move in both.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from indexer.matching.views import View, differ, likeness, shared_change
 from indexer.media.frame_store import FrameStore
 
 _PROBES, _LEAST_MATCHING_SHARE = 7, 0.55
+_MOST_NEAR_MISSES = 1
 _LEAST_SHARED_FRAMES = 8
 _LEAST_SHARED_CHANGE = 0.75
 _OTHER_RATES_TRIED = 4
@@ -62,14 +64,14 @@ class _Reel:
         assert view is not None
         return view
 
-    def find(self, wanted: View, place: int) -> tuple[int, float]:
-        """Walk from a place for as long as the frames grow more like `wanted`. Return the last, and its likeness."""
+    def find(self, wanted: View, place: int, steps: int = STRIDE) -> tuple[int, float]:
+        """Walk from a place while the frames grow more like `wanted`. Return the last place, and its likeness."""
 
         def distance(place: int) -> float:
             view = self.view(place)
-            return np.inf if view is None else float(np.linalg.norm(view.signature - wanted.signature))
+            return np.inf if view is None else view.distance(wanted)
 
-        for _ in range(STRIDE):
+        for _ in range(steps):
             if (nearest := min((place, place - 1, place + 1), key=distance)) == place:
                 break
             place = nearest
@@ -128,14 +130,17 @@ class _Comparison:
         first, last = (round(min(max(end, 0), self._ours.length - 1)) for end in ends)
         if last - first + 1 < min(_LEAST_SHARED_FRAMES, self._ours.length, self._theirs.length):
             return None
-        places, twins, misses = self._ours.probes(first, last, seed.place), [], 0
+        places, twins, misses, near_misses = self._ours.probes(first, last, seed.place), [], 0, 0
         for place in places:
             expected = round(seed.other_place + (place - seed.place) * rate)
-            if (view := self._ours.view(place)) is None or self._theirs.view(expected) is None:
+            if (view := self._ours.view(place)) is None or (theirs := self._theirs.view(expected)) is None:
                 continue
-            if (twin := _Twin(place, *self._theirs.find(view, expected))).score:
+            if (twin := _Twin(place, *self._theirs.find(view, expected, math.ceil(rate)))).score:
                 twins.append(twin)
-            elif (misses := misses + 1) > (1 - _LEAST_MATCHING_SHARE) * len(places):
+                continue
+            # Another picture may be a title. The same scene with something else in it is another recording.
+            misses, near_misses = misses + 1, near_misses + (view.distance(theirs) < NEAR)
+            if near_misses > _MOST_NEAR_MISSES or misses > (1 - _LEAST_MATCHING_SHARE) * len(places):
                 return None
         share = len(twins) / max(len(twins) + misses, 1)
         if share < _LEAST_MATCHING_SHARE or not self._move_alike(twins, is_whole=not misses):

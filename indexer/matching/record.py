@@ -17,8 +17,10 @@ ONE, OTHER = ["dataset", "sequence"], ["other_dataset", "other_sequence"]
 PAIR = ONE + OTHER
 
 NAMES = pl.Schema(dict.fromkeys(PAIR, pl.String))
-PAIRS = pl.Schema({**NAMES, "frame": pl.Int32, "other_frame": pl.Int32, "shared_frames": pl.Int32, "score": pl.Float64})
-EVIDENCE = pl.Schema({"dataset": pl.String, "sequence": pl.String, "frame": pl.Int32, **STAMPS})
+PAIRS = pl.Schema(
+    [*NAMES.items(), *dict.fromkeys(["frame", "other_frame", "shared_frames"], pl.Int32).items(), ("score", pl.Float64)]
+)
+EVIDENCE = pl.Schema([("dataset", pl.String), ("sequence", pl.String), ("frame", pl.Int32), *STAMPS.items()])
 
 _log = logging.getLogger("framedex")
 
@@ -86,8 +88,8 @@ def renewed(record: Record, index: Tables, dataset: str, pool: Pool, thorough: b
     if own.is_empty():
         return record
     frames = index.table("frames", dataset).filter(pl.col("sequence").is_in(own["sequence"].implode()))
-    frames = frames.select("sequence", FRAME_NAME, now="frame").unique(["sequence", "path"], keep="first").collect()
-    own = own.join(frames, ["sequence", "path"], "left")
+    places = frames.select("sequence", FRAME_NAME, now="frame").unique(["sequence", "path"], keep="first").collect()
+    own = own.join(places, ["sequence", "path"], "left")
     stamps = own.drop_nulls(["now", "size"]).select(STAMPS.names()).unique("path")
     changes = find_changes(index, dataset, stamps, pool, thorough)
     stale = own.filter(pl.col("now").is_null() | pl.col("path").is_in(changes.changed)).select(ONE).unique()

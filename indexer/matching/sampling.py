@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     """What is known of a sequence before it is compared.
 
     Attributes:
-        rows: The `FrameStore` rows of its frames that are on disk. A *place* is a position in these.
+        rows: The `FrameStore` rows of its `timeline`. A *place* is a position in these.
         places: The sampled places (n,) that could be read and are not blank, in rising order.
         signatures: Their signatures, as float16 (n, SIGNATURE_LENGTH).
     """
@@ -48,10 +48,16 @@ class Viewer:
 
     def _read(self, row: int) -> View | None:
         try:
-            return View.of(self._store.picture(row))
+            return View.of(self._store.picture_of_any_size(row))
         except UnreadableFile as fault:
             self.faults[row] = str(fault)
             return None
+
+
+def timeline(on_disk: np.ndarray) -> np.ndarray:
+    """Return the rows to sample, given those on disk. Lost frames keep their places, unless most frames are lost."""
+    is_dense = len(on_disk) and on_disk[-1] - on_disk[0] < 2 * len(on_disk)
+    return np.arange(on_disk[0], on_disk[-1] + 1) if is_dense else on_disk
 
 
 def runs(length: int) -> list[range]:

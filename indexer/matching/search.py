@@ -12,7 +12,7 @@ from indexer.index import FIRST_ROW, Index
 from indexer.matching.candidates import candidate_pairs
 from indexer.matching.confirming import Match, confirm
 from indexer.matching.record import EVIDENCE, ONE, PAIRS, Record, lower_first
-from indexer.matching.sampling import STRIDE, take_samples
+from indexer.matching.sampling import STRIDE, take_samples, timeline
 from indexer.media.frame_store import FrameStore
 from indexer.media.storage import Location
 from indexer.media.video_names import FRAME_NAME
@@ -42,7 +42,7 @@ class Search:
 
     def run(self) -> Record:
         on_disk = np.flatnonzero(self._store.table.holds(np.asarray, "exists"))
-        rows = np.split(on_disk, on_disk.searchsorted(self._sequences["start"].to_numpy()[1:]))
+        rows = list(map(timeline, np.split(on_disk, on_disk.searchsorted(self._sequences["start"].to_numpy()[1:]))))
         reads = [min(len(each), 3 * STRIDE + len(each) // STRIDE) for each in rows]
         samples = list(self._map("Sampling sequences", take_samples, rows, reads))
         candidates = candidate_pairs(samples).tolist()

@@ -54,6 +54,9 @@ class View(NamedTuple):
         layout = _layout(pixels[..., 0])
         return cls(pixels, layout / np.linalg.norm(layout)) if layout.std() >= _LEAST_CONTRAST else None
 
+    def distance(self, other: "View") -> float:
+        return float(np.linalg.norm(self.signature - other.signature))
+
     def has_detail(self) -> bool:
         """Return whether there is enough in the frame to know it by, without any motion."""
         return bool((np.abs(_detail(self.pixels[..., 0].astype(np.float32))) > _DETAIL).mean() >= _LEAST_DETAILED_SHARE)

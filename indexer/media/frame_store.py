@@ -53,6 +53,10 @@ class FrameStore:
             raise misfit
         return picture
 
+    def picture_of_any_size(self, row: int) -> Picture:
+        """Read a frame for a use in which its boxes play no part."""
+        return self._read(row)[0]
+
     def reader(self, rows: np.ndarray, upright: bool = False) -> Callable[[int, bytes | None], Picture]:
         """Return a function like `picture` for a batch's `rows` (n, K), which one thread paints sample by sample.
 
