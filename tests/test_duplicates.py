@@ -183,6 +183,18 @@ def test_a_pair_stays_out_of_training_through_every_change_to_the_index(path, tm
     assert trained_on(path) == {"copy", "b", "c"}
 
 
+def test_a_saved_state_notices_that_a_pair_changes_the_negatives(path):
+    def batches():
+        recipe = loader.recipes.ostrack(negatives=1, min_frames=1)
+        return loader.Loader(indexer.open(path), recipe, samples=8, split="all")
+
+    indexer.mine(path, workers=1)
+    state = batches().state_dict()
+    indexer.duplicates(path, workers=1)
+    with pytest.raises(indexer.FramedexError, match="count as the same footage"):
+        batches().load_state_dict(state)
+
+
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_refresh_forgets_a_sequence_whose_pictures_changed(path, tmp_path, caplog, packed):
     if packed:

@@ -74,6 +74,9 @@ class MinedItems:
         self._sequence, self._dataset = catalog.tracks.sequence, catalog.sequences.dataset[catalog.tracks.sequence]
         footage = footage_numbers(catalog.index)
         self._footage = np.concatenate([footage[name] for name in catalog.datasets])[self._sequence]
+        # Each footage is named by its first track, since its number changes with the index's other datasets.
+        _, first_track, group = np.unique(self._footage, return_index=True, return_inverse=True)
+        catalog.further_settings["footage"] = hashlib.sha256(first_track[group].tobytes()).hexdigest()[:32]
         boxes = catalog.table("tracks").select("num_boxes").collect()["num_boxes"].to_numpy()
         self._is_dense = (boxes > 1) & (boxes == catalog.tracks.slot_stop - catalog.tracks.slot_start)
         self.tracks = np.flatnonzero(self._allowed.count)

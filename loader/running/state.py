@@ -28,6 +28,7 @@ _MEANING = {
     "tables": "the index's tables have been rebuilt with other contents",
     "choice": "the split or the filter keeps other data",
     "track_weights": "`weights` gives other values",
+    "footage": "other sequences count as the same footage, which changes the negatives",
     "mining": "the index has been mined again with another result",
     "labels": "the classes have other numbers",
 }
@@ -85,9 +86,9 @@ class Settings:
         for name, digest in zip(saved["datasets"], saved["tables"], strict=True):
             if name in current["datasets"] and not self._index.digests(name).match(digest, self._columns(name)):
                 changes["tables"] = _MEANING["tables"]
-        if "datasets" in changes or "tables" in changes:  # The choice and the weights follow from these.
-            changes.pop("choice", None)
-            changes.pop("track_weights", None)
+        if "datasets" in changes or "tables" in changes:
+            for follows in ("choice", "track_weights", "footage"):
+                changes.pop(follows, None)
         return changes
 
     @property
