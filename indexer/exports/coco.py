@@ -11,12 +11,14 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
+from indexer.addresses import is_address
 from indexer.arguments import as_list
 from indexer.building.freshness import require_current_labels
 from indexer.errors import FramedexError
 from indexer.exports.coco_records import Record, Records
 from indexer.exports.coco_rows import Batch, Selection
 from indexer.index import Index
+from indexer.media.video_names import IN_VIDEO
 from indexer.outputs import EXPORTED, replacing
 
 _RECORDS_PER_WRITE = 1024
@@ -35,6 +37,7 @@ class CocoExport:
     missing_images: int = 0  # Left out, unless they were asked for.
     zipped_images: int = 0
     unsized_images: int = 0
+    video_frames: int = 0  # Their `file_name` is the video, and `frame_index` their number in it.
 
     def _count(self, batch: Batch) -> None:
         frames, valid = batch.frames, batch.boxes.filter("valid")
@@ -44,6 +47,7 @@ class CocoExport:
         self.invalid_boxes += len(batch.boxes) - len(valid)
         self.absent_boxes += len(valid.filter(present=False))
         self.zipped_images += frames["zip_offset"].count()
+        self.video_frames += len(frames.filter(IN_VIDEO))
         self.unsized_images += frames["width"].null_count()
 
 
@@ -72,7 +76,9 @@ def export_coco(
             name: _JsonList(stack.enter_context(TemporaryFile(dir=Path(file.name).parent)))
             for name in ("categories", "videos", "tracks", "images")
         }
-        info = {"description": EXPORTED, "image_root": os.path.relpath(records.image_root, Path(file.name).parent)}
+        root = str(records.image_root)
+        root = root if is_address(root) else os.path.relpath(root, Path(file.name).parent)
+        info = {"description": EXPORTED, "image_root": root}
         file.write(f'{{"info":{json.dumps(info)},\n"licenses":[],\n"annotations":['.encode())
         annotations = _JsonList(file)
         waiting["categories"].extend({"id": id, "name": name} for name, id in records.categories.items())
