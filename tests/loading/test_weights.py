@@ -121,7 +121,7 @@ def test_samples_gives_what_the_loader_gives(index):
     assert_same(samples.to_device(samples.collate([samples[n] for n in range(8)])), batch)
 
 
-@pytest.mark.parametrize("choice", [{"exclude": ["dog-3"]}, {"where": pl.col("num_frames") > 2}], ids=str)
+@pytest.mark.parametrize("choice", [{"exclude": ["dog-3"]}, {"where": pl.col("num_frames") > 2}], ids=min)
 def test_balancing_counts_only_the_chosen_tracks(index, choice):
     batches = made(index, samples=8000, datasets="lasot", weights=1 / pl.len().over("category"), **choice)
     assert shares(batches, ["sequence"]).filter(sequence="dog-1")["share"].item() == pytest.approx(0.5, abs=0.02)
