@@ -47,6 +47,8 @@ class MappedTable:
 
     def take(self, column: str, rows: np.ndarray) -> pa.Array:
         """Return a column's values in many rows. Arrow's own `take` would first join the chunks in private memory."""
+        if len(self._chunks) == 1:
+            return self._chunks[0][column].take(rows)
         order = np.argsort(rows)
         cuts = np.searchsorted(rows[order], self._starts)
         parts = [
