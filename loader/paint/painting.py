@@ -48,8 +48,8 @@ class Images:
         if self.masks:
             sample, place = np.nonzero(~np.isnan(record.boxes[..., 0]))
             rows = record.rows[sample, place]
-            paths = self._masks.files(rows)
-            yield from (each for each in zip(sample.tolist(), rows.tolist(), paths, strict=True) if each[2])
+            named = zip(sample.tolist(), rows.tolist(), self._masks.files(rows), strict=True)
+            yield from ((sample, row, path) for sample, row, path in named if path)
 
     def __call__(self, record: Record) -> Batch:
         painter, roles = Painter(record.frames, record.windows), record.windows_by_role

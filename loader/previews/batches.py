@@ -122,10 +122,11 @@ def _cards(
 
 def _named_by_class(values: Values, classes: list[str | None]) -> Values:
     """In a single image an object's id says little, so its class takes that place."""
-    if np.shape(values.get("target_is_crowd", 0)) != (1, *np.shape(values.get("object_classes", 0))):
+    numbers, is_crowd = values.get("object_classes", 0), values.get("target_is_crowd", 0)
+    if np.shape(is_crowd) != (1, *np.shape(numbers)):
         return {}
-    names, slots = dict(enumerate(classes)), zip(values["object_classes"], values["target_is_crowd"][0], strict=True)
-    return {"object_ids": [(names.get(number) or "object") + " crowd" * int(is_crowd) for number, is_crowd in slots]}
+    names = [dict(enumerate(classes)).get(number) or "object" for number in numbers]
+    return {"object_ids": [f"{name} (ignored)" if is_crowd[0, slot] else name for slot, name in enumerate(names)]}
 
 
 def _check(batch: Batch) -> None:

@@ -106,7 +106,7 @@ def _name(role: str, is_negative: bool, place: Place | None) -> str:
 def _tracking_caption(own: Values, name: str, frame: int | None) -> str:
     if not own.get("is_frame", True):
         return "no frame"
-    if not own.get("visible", True):
+    if not np.any(own.get("visible", True)):
         name = "hidden"
     return name if frame is None else f"{name}, frame {frame}"
 

@@ -16,7 +16,7 @@ OF_ROLES = {
     "padding": ("K h w",),
     "sizes": ("K 2",),
     "is_frame": ("K",),
-    "visible": ("K",),
+    "visible": ("K", "K objects"),
 }
 _OF_HARD_EXAMPLES = {"valid": ("K",), "items": ("K",), "images": ("K 3 h w",)}
 _OF_CAMERAS = {

@@ -44,10 +44,8 @@ def hard(**options):
 
 def examples(index, recipe, samples=26, **options):
     """Per sample: the reference's row of the plan, and the rows of `items` for its negatives and positives."""
-    batches, items = (
-        loader.Loader(index, recipe, batch_size=2, samples=samples, **options),
-        index.table("items").collect(),
-    )
+    batches = loader.Loader(index, recipe, batch_size=samples // 2, samples=samples, **options)
+    items = index.table("items").collect()
     references = batches.plan().filter(role="reference").iter_rows(named=True)
     for reference, sample in zip(references, by_sample(batches).values(), strict=True):
         found = (sample[f"hard_{kind}_items"][sample[f"hard_{kind}_valid"]] for kind in ("negative", "positive"))

@@ -223,8 +223,8 @@ def test_a_reversed_pass_has_each_run_once_even_in_a_video_of_just_that_length(s
 
 
 def test_a_direction_is_drawn_again_until_the_first_frame_has_an_object(scenes):
-    """The object is in frames 14 to 19, which begin one clip forwards and six backwards."""
-    where = (pl.col("track") == 5) & (pl.col("frame") >= 14)
-    found = [frames for _, frames in clips_of(scenes, sam2(frames=6, p_reverse=0.5), where=where, samples=1400)]
-    assert {frames[0] for frames in found} == set(range(14, 20))
-    assert np.mean([frames[0] < frames[1] for frames in found]) == pytest.approx(1 / 7, abs=0.03)
+    """The object is in frames 6 to 19, which begin one clip forwards and seven backwards."""
+    recipe, where = sam2(frames=14, p_reverse=0.5), pl.col("track") == 5
+    found = [frames for _, frames in clips_of(scenes, recipe, where=where, samples=1400)]
+    assert {frames[0] for frames in found} == {6, *range(13, 20)}
+    assert np.mean([frames[0] < frames[1] for frames in found]) == pytest.approx(1 / 8, abs=0.03)
