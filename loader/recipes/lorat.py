@@ -11,6 +11,7 @@ from loader.parts import (
     DeviceBatch,
     Draws,
     Jitter,
+    Labels,
     NearPair,
     Normalization,
     Recipe,
@@ -141,7 +142,7 @@ class _PairsThatFit(parts.Sampler):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Cells(parts.Labels):
+class _Cells(Labels):
     """The `labels` are `<role>_cells`, bool (B, 1, h, w): the squares of `label_stride` pixels that the box touches."""
 
     label_stride: int = 14

@@ -145,7 +145,7 @@ def classes(tmp_path):
             write_image(tmp_path / f"data/{split}/{name}/{split}{name}{number}.JPEG")
     Image.new("RGB", (40, 30), BLUE).convert("CMYK").save(tmp_path / "data/val/b/valb0.JPEG", "JPEG")
     Image.new("RGB", (40, 30), BLUE).save(tmp_path / "data/val/b/valb1.JPEG", "PNG")
-    return indexer.build(tmp_path / "index", f"imagenet:{tmp_path / 'data'}")
+    return indexer.build(tmp_path / "index", tmp_path / "data")
 
 
 def test_training_permutes_each_epoch_and_evaluation_keeps_the_short_batch(classes):

@@ -254,9 +254,13 @@ def test_a_broken_number_does_not_pass_for_a_tenth_column(root, build, line):
 
 
 def test_empty_rows_of_a_spreadsheet(root, build):
-    text = lines().replace(",", ";").replace("\n", "\n;;;;;;;;\n  \n") + ";;;;;;;;\r\n" * 2
-    index = build(write_clip(root, text), "mot")
+    index = build(write_clip(root, lines().replace(",", ";") + ";;;;;;;;\r\n" * 2), "mot")
     assert (column(index.boxes, "x1"), column(index.problems, "message")) == ([1, 2, 3], [])
+
+
+def test_empty_rows_among_the_lines_cost_nothing_and_are_named_once(root, build):
+    index = build(write_clip(root, lines().replace(",", ";").replace("\n", "\n;;;;;;;;\n  \n")), "mot")
+    assert (column(index.boxes, "x1"), rows(index.problems, "line", "severity")) == ([1, 2, 3], [(2, "warning")])
 
 
 def test_real_export(real, build):

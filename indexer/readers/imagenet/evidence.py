@@ -37,8 +37,10 @@ def detect(files: Files) -> bool:
         return False
     if 2 * sum(bool(_NO_CLASS.search(name)) for name in classes) >= len(classes):
         return False
-    recur_in_splits = sum(count > 1 for count in classes.values()) > 1  # As videos do not.
-    return recur_in_splits or (len(classes) > 1 and _are_only_photos(files, splits, filled))
+    # Classes recur in the splits, as videos do not: several of them, or all of a split's.
+    recur = [[classes[name] > 1 for name in each.classes] for each in splits]
+    recur_in_splits = any(sum(own) > 1 or (own and all(own)) for own in recur)
+    return len(classes) > 1 and (recur_in_splits or _are_only_photos(files, splits, filled))
 
 
 def _is_official(files: Files, split: SplitFolder) -> bool:

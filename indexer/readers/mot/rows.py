@@ -74,7 +74,12 @@ def read_still_rows(files: Files, path: str) -> Rows:
 def _data_lines(files: Files, path: str) -> list[Line]:
     lines = read_lines(files, path)
     titles = count_title_lines(lines)
-    return [(number, line) for number, line in enumerate(lines[titles:], titles + 1) if not is_blank(line)]
+    numbered = list(enumerate(lines[titles:], titles + 1))
+    filled = [each for each in numbered if not is_blank(each[1])]
+    if blank := [number for number, line in numbered if filled and number < filled[-1][0] and is_blank(line)]:
+        message = f"{len(blank)} blank lines are skipped, as each line names its frame; remove them"
+        files.report("bad_line", message, path, blank[0], severity="warning")
+    return filled
 
 
 def _parse(files: Files, path: str, numbered: list[Line], lead: tuple[int, ...] = ()) -> np.ndarray:
