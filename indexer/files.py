@@ -191,8 +191,6 @@ class Files:
 
     def _read(self, path: str, limit: int, span: tuple[int, int] | None = None) -> bytes:
         try:
-            if inside := zips.find_member(self.absolute(path)):
-                return inside[0].read(inside[1], limit, span)
             return read_file(self.absolute(path), limit=limit, span=span)
         except UnreadableFile as error:
             if self.packed and not span and (data := self.packed.read(self.absolute(path))) is not None:

@@ -78,15 +78,15 @@ class TableFrames:
         paths, exists = self.columns["path"].tolist(), self.columns["exists"].tolist()
         stops = np.cumsum(self.counts).tolist()
         for sequence, (files.sequence, start, stop) in enumerate(zip(self._names, [0, *stops], stops, strict=False)):
-            frames = Frames(paths[start:stop], exists[start:stop])
             if sequence in videos:
                 sizes[start:stop] = video.size if (video := videos[sequence]) else 0
+            elif not normalized and stop == start + 1 and exists[start]:  # There may be millions of stills.
+                sizes[start] = image_size(files, paths[start]) or 0
             elif not normalized:
-                size = image_size(files, paths[start]) if frames.exists == [True] else first_size(files, frames)
-                sizes[start:stop] = size or 0
+                sizes[start:stop] = first_size(files, Frames(paths[start:stop], exists[start:stop])) or 0
             else:
                 try:
-                    sizes[start:stop] = every_size(files, frames)
+                    sizes[start:stop] = every_size(files, Frames(paths[start:stop], exists[start:stop]))
                 except UnreadableFile as error:
                     files.report_unreadable(error)
                     self.is_readable[sequence] = False

@@ -102,7 +102,7 @@ def _read(
 
     boxed = {name: values[columns["has_box"]] for name, values in (columns | {"owner": owner}).items()}
     box_counts = run_lengths(boxed["owner"], boxed["track"])
-    categories = objects(next(filter(None, each), None) for each in _pieces(boxed["category"], box_counts))
+    categories = _first_texts(boxed["category"], box_counts)
     track_counts = np.bincount(boxed["owner"][starts(box_counts)], minlength=len(names))
     scales = frames["size"][frame_row[columns["has_box"]]] if normalized else None
     lists = objects(tuple(dict.fromkeys(filter(None, each))) for each in _pieces(columns["split"], row_counts))
@@ -111,9 +111,7 @@ def _read(
             "name": names,
             "lists": lists,
             "category": objects(each[0] if len(set(each)) == 1 else None for each in _pieces(categories, track_counts)),
-            "description": objects(
-                next(filter(None, each), None) for each in _pieces(columns["description"], row_counts)
-            ),
+            "description": _first_texts(columns["description"], row_counts),
             "is_video": (frame_counts > 1) | columns["in_video"][starts(row_counts)],
             "num_frames": frame_counts,
             "num_tracks": track_counts,
@@ -133,6 +131,14 @@ def _read(
     ).only(found.is_readable)
     read.sequences["split"] = objects(map(partial(_split, files), read.sequences["name"], read.sequences["lists"]))
     return read.within_limits(partial(_report_too_large, files, read))
+
+
+def _first_texts(texts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the first text that is not empty in each group of `counts` rows, or None."""
+    filled, first = np.flatnonzero(texts), np.full(len(counts), None)
+    groups, at = np.unique(owners(counts)[filled], return_index=True)
+    first[groups] = texts[filled[at]]
+    return first
 
 
 def _report_too_large(files: Files, read: Sequences, row: int, error: BadSequence) -> None:
