@@ -61,6 +61,7 @@ def main(folder):
     except indexer.FramedexError as error:
         seen.append(str(error))
     (folder / f"{rank}.json").write_text(json.dumps([*seen, batches.state_dict()["generation"]]))
+    torch.distributed.barrier()  # torch 2.4 can hang if it ends a group that still holds the last call's tensors.
     torch.distributed.destroy_process_group()
 
 

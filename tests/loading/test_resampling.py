@@ -29,9 +29,9 @@ def settings_of(record):
     return {"maps": windows.maps[:, 0], "brightness": windows.brightness[:, 0], "grey": windows.grey[:, 0]}
 
 
-def bilinear(pixels, maps):
-    rows, columns = np.indices(SIZE) + 0.5
-    places = (np.stack([columns, rows], axis=-1) - maps[:, 2]) / np.diag(maps)
+def bilinear(pixels, maps, size=SIZE):
+    rows, columns = np.indices(size) + 0.5
+    places = (np.stack([columns, rows], axis=-1) - maps[:, 2]) @ np.linalg.inv(maps[:, :2]).T
     grid = torch.tensor(2 * places / pixels.shape[1::-1] - 1)[None]
     source = torch.tensor(pixels, dtype=torch.float64).permute(2, 0, 1)[None]
     return torch.nn.functional.grid_sample(source, grid, padding_mode="border", align_corners=False)[0]
@@ -100,8 +100,9 @@ def test_a_turned_window_is_antialiased_too(scene):
 @pytest.mark.parametrize("size", [(90, 3), (201, 307)])
 def test_antialiasing_leaves_a_turned_enlargement_as_it_is(scene, size):
     region = 250, 170, 250 + size[1] / 2.3, 170 + size[0] / 1.7
-    plain, filtered = (painted(scene[0], region, size, 25, antialias=each)[0].astype(int) for each in (False, True))
-    assert np.abs(plain - filtered).max() <= 1
+    maps = parts.Windows.showing([[region]], size).turned(np.array([[25]])).maps[0, 0]
+    exact = bilinear(np.asarray(scene[1]), maps, size).round().movedim(0, -1).numpy()
+    assert np.abs(painted(scene[0], region, size, 25, antialias=True)[0] - exact).max() <= 1
 
 
 @pytest.mark.parametrize("degrees", [0, 20])
