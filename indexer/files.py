@@ -17,6 +17,7 @@ from indexer.addresses import is_absolute, is_address
 from indexer.errors import Problem, Severity, UnreadableFile
 from indexer.media import bucket, zips
 from indexer.media.disk import LASTING_ERRORS, read_file
+from indexer.numbering import Numbering
 from indexer.store.layout import is_index
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Files:
         self.sequence, self._root = sequence, str(root)
         self.problems: list[Problem] = []
         self.inputs: list[Input] = []
+        self.numbering: Numbering | None = None  # of the sequence's images, if its labels go by position
         self._listings: dict[str, tuple[dict[str, bool], Input]] = {}
 
     @property

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from indexer.columns import Sequences, objects
 from indexer.errors import FramedexError, Problem, UnreadableFile
 from indexer.files import Files, Input
 from indexer.jobs import Job, Part
+from indexer.numbering import Numbering, doubtful
 from indexer.packing.sole_copies import SoleCopies
 from indexer.pool import Pool
 from indexer.progress import progress_bar
@@ -45,6 +46,7 @@ class _Rows:
     mask_slots: np.ndarray
     splits: set[str]  # and lists, of all that was read, wanted or not
     names: list[str]  # likewise
+    numberings: list[Numbering | None]  # one for each job
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,8 @@ def read_dataset(
     found = with_distinct_names(found, {name for name, count in named.items() if count > 1}, files, pool)
     names = {job.sequence for job in found if isinstance(job, Job) and job.sequence is not None}
 
-    # Where a job reads several sequences, only reading tells which of them a loosely written entry names, and
-    # whether they share a name with others. The jobs are then read again.
+    # Only reading tells which sequences' numbering is in doubt and, where a job reads several, which of them a loosely
+    # written entry names and whether they share a name with others. The jobs are then read again.
     settled = set[str]()
     members = {name: each.entries | each.among(names)[0] for name, each in lists.items()}
     while True:
@@ -90,7 +92,9 @@ def read_dataset(
         with DatasetWriter(generation, source.name, written_tables(source.format)) as writer:
             tally = _write_jobs(source, files, found, membership, writer, pool, progress)
             matches = {name: each.among(names | tally.seen) for name, each in lists.items()}
-            if not tally.repeated and all(matched <= members[name] for name, (matched, _) in matches.items()):
+            in_doubt = tally.in_doubt()
+            are_members_known = all(matched <= members[name] for name, (matched, _) in matches.items())
+            if are_members_known and not tally.repeated and not in_doubt:
                 if not tally.sequences:
                     raise FramedexError(_why_nothing(source, found, splits, tally))
                 _report_splits(source, files, found, membership, tally)
@@ -100,6 +104,7 @@ def read_dataset(
                 break
         if tally.repeated & settled:
             raise FramedexError(f"{source.root}: two sequences are named {min(tally.repeated)!r}. Rename one.")
+        found = [_refused(each, in_doubt[id(each)]) if id(each) in in_doubt else each for each in found]
         found, settled = with_distinct_names(found, tally.repeated, files, pool), settled | tally.repeated
         members = {name: members[name] | matched for name, (matched, _) in matches.items()}
 
@@ -148,6 +153,7 @@ def _write_jobs(
             tally.add(rows.tables)
             tally.splits |= rows.splits
             tally.see(rows.names)
+            tally.numberings |= {id(job): own for job, own in zip(task, rows.numberings, strict=True) if own}
             writer.add(rows.tables)
             writer.add_arrays(rows.tables, rows.slots, rows.mask_slots)
             advance(len(task))
@@ -221,7 +227,18 @@ def _run(
     flat = Flattened(dataset, read.only(np.fromiter(map(is_wanted.get, places), bool)))
     visits[-1].problems += flat.problems()
     tables = flat.tables(schemas) | _records(dataset, visits)
-    return _Rows(tables, flat.slots(), flat.mask_slots(), splits, read.sequences["name"].tolist())
+    names, numberings = read.sequences["name"].tolist(), [files.numbering for files in visits]
+    return _Rows(tables, flat.slots(), flat.mask_slots(), splits, names, numberings)
+
+
+def _refused(job: Job, numbering: Numbering) -> Job:
+    return replace(job, read=partial(_refuse, job, numbering))
+
+
+def _refuse(job: Job, numbering: Numbering, files: Files) -> NoReturn:
+    job.tried(files)  # This records its files, so that the next build notices when they are mended.
+    files.problems.clear()  # They would follow from a guess.
+    raise numbering.refusal()
 
 
 def _read(job: Job, files: Files, membership: Membership) -> list[Sequence] | list[Sequences]:
@@ -230,6 +247,7 @@ def _read(job: Job, files: Files, membership: Membership) -> list[Sequence] | li
         result = job.read(files)
     except UnreadableFile as error:
         files.report_unreadable(error)
+        files.numbering = None  # It is left out already, for a cause that should stand.
         return []
     except Exception as error:  # Whatever one sequence holds, it must not stop the rest.
         files.report("unreadable_sequence", f"the sequence is left out: {error} ({type(error).__name__})", None)
@@ -269,6 +287,7 @@ class _Tally:
         self.without_split = 0
         self.seen: set[str] = set()  # the sequences that were read, wanted or not
         self.repeated: set[str] = set()  # those of their names that came more than once
+        self.numberings: dict[int, Numbering] = {}  # by the `id` of the job
         self.sequences = 0
         self.splits: set[str] = set()
         self.fingerprint = hashlib.sha256()
@@ -283,6 +302,11 @@ class _Tally:
             return
         self.without_split += tables["sequences"]["split"].null_count
         self.sequences += len(tables["sequences"])
+
+    def in_doubt(self) -> dict[int, Numbering]:
+        """Return the `numberings` of the sequences whose images may count from 0 as well as from 1."""
+        kinds = doubtful(Counter(each.evidence for each in self.numberings.values()))
+        return {job: each for job, each in self.numberings.items() if each.evidence in kinds}
 
     def see(self, names: list[str]) -> None:
         for name in names:

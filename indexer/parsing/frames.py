@@ -9,6 +9,7 @@ from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join, natural_order
 from indexer.media.pictures import IMAGE_SUFFIXES, Picture
+from indexer.numbering import Numbering
 from indexer.parsing.frame_names import FrameNames, by_number, stem_of
 from indexer.records import Frames
 
@@ -36,11 +37,21 @@ class NumberedImages:
     def numbers(self) -> list[int]:
         return sorted(self._names)
 
+    def note_numbering(self, first: int, count: int | None) -> None:
+        """Tell the build what these images count from, so that it can leave out a sequence where that is in doubt."""
+        if (numbers := self.numbers) and numbers[0] <= limits.FRAMES_PER_SEQUENCE:
+            self._files.numbering = Numbering.of(self._folder, numbers, count, first)
+
+    def align_to_lines(self, first: int, count: int | None = None) -> None:
+        """`align` the images with labels that go by position, and not by an image's name."""
+        self.note_numbering(first, count)
+        self.align(first, count)
+
     def align(self, first: int, count: int | None = None) -> None:
         """Number the images as the labels do, which start at `first`. `count` is the video's length, if they tell it.
 
-        Images from 0 are moved up to `first`, and exactly `count` of them are taken in order. In all other cases the
-        names decide, so that a missing image never moves the later ones.
+        Images that plainly count from 0 or from 1 are moved to `first`, and exactly `count` of them are taken in order.
+        In all other cases the names decide, so that a missing image never moves the later ones.
         """
         found, numbers = self._found, sorted(self._found.numbered)
         if not numbers or numbers[0] > limits.FRAMES_PER_SEQUENCE:  # Such numbers are timestamps.
@@ -53,10 +64,11 @@ class NumberedImages:
         elif numbers[0] < first and count is not None and numbers[-1] == first + count - 1:
             self._warn(f"{self._names[numbers[0]]} is left out, as the labels match the images after it")
         elif numbers[0] < first or len(numbers) == count == numbers[-1] - numbers[0] + 1:
-            self._shift = first - numbers[0]
-            self._names = {number + self._shift: found.numbered[number] for number in numbers}
+            self._move(first - numbers[0])
             if self._shift and numbers[0] > 1:
                 self._warn(f"the first label was given to {self._names[first]}, as each image then has one")
+        elif numbers[0] > 0 and numbers[-1] == count:
+            self._move(first - 1)
 
     def companions(self, names: Iterable[str], suffixes: Collection[str]) -> dict[int, str]:
         """Return files such as masks by frame number. They go by the images' names if they share them."""
@@ -88,6 +100,9 @@ class NumberedImages:
         )
         frames.size = size or first_size(self._files, frames)
         return frames
+
+    def _move(self, shift: int) -> None:
+        self._shift, self._names = shift, {number + shift: name for number, name in self._found.numbered.items()}
 
     def _warn(self, message: str) -> None:
         self._files.report("numbering_gaps", f"{message}; check that", self._folder, severity="warning")

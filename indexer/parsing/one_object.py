@@ -26,7 +26,7 @@ def read_boxes(files: Files, path: str, images: NumberedImages) -> np.ndarray:
 
 def labelled_frames(files: Files, images: NumberedImages, count: int, path: str) -> Frames:
     """Return the frames of the `count` boxes in the file at `path`. Any later images are reported and left out."""
-    images.align(1, count)
+    images.align_to_lines(1, count)
     if images.count_from(1) > count:
         message = f"it has {count} boxes for {images.count_from(1)} frames; the later frames are left out"
         files.report("count_mismatch", message, path, severity="warning")

@@ -87,6 +87,7 @@ def _read(files: Files, name: str, folder: str, sentence_file: str, category: st
     boxes = read_boxes(files, path, images)
     if images.count_from(1) != len(boxes) == len(names := image_names(files, f"{folder}/{_IMAGES}")):
         # The official loaders go by order alone, and the names follow no one pattern.
+        images.note_numbering(1, len(boxes))
         frames = Frames([f"{folder}/{_IMAGES}/{each}" for each in names], numbers=np.arange(len(names)) + 1)
         frames.size = first_size(files, frames)
     else:

@@ -85,7 +85,7 @@ def _read(files: Files, name: str, folder: str, recorded: list[str]) -> Sequence
     """Read one sequence. `recorded` are the flag files that some sequence beside this one has."""
     images = NumberedImages(files, folder, "%08d.jpg")
     boxes = read_rows(files, f"{folder}/groundtruth.txt", 4, len(images))
-    images.align(1, len(boxes) if len(boxes) > 1 else None)
+    images.align_to_lines(1, len(boxes) if len(boxes) > 1 else None)
     on_disk = images.count_from(1)
     if len(boxes) != 1 and on_disk > len(boxes):  # A test sequence has only its first box.
         message = f"it has {len(boxes)} boxes for {on_disk} frames; fetch the sequence again"

@@ -65,7 +65,7 @@ def _read(files: Files, name: str, fps: int) -> Sequence:
         rows = rows[::_STRIDE]
         if on_disk and abs(len(rows) - on_disk) == 1:  # Whether the last, short group of rows got an image varies.
             rows = rows[:on_disk]
-            images.align(1)
+            images.align_to_lines(1)
             return _sequence(files, name, images.frames(range(1, on_disk + 1)), rows, label)
     return _sequence(files, name, labelled_frames(files, images, len(rows), path), rows, label)
 

@@ -50,6 +50,8 @@ def _read(files: Files, name: str, folder: str) -> Sequence:
     if not count:
         raise UnreadableFile(min(paths.values()), "damaged_file", "it has no boxes; fetch it again")
 
+    if name not in _FIRST_LABELLED:
+        images.note_numbering(1, None if name in _ENDS_EARLY else count)
     if name not in _FIRST_LABELLED | _ENDS_EARLY and not _is_whole(images.numbers, count):
         images.align(1, count)
     first = _first_labelled(name, images.numbers, count)

@@ -72,7 +72,7 @@ def _read(files: Files, name: str, annotation: str, folder: str | None, archive:
     first_box_only = len(boxes) == 1  # As in TEST, where only the zip tells whether the folder is whole.
     if folder and archive and (first_box_only or len(images) < len(boxes)):
         images = max(images, _zipped(files, archive), key=len)
-    images.align(0, None if first_box_only else len(boxes))
+    images.align_to_lines(0, None if first_box_only else len(boxes))
     on_disk = images.count_from(0)
     if on_disk > len(boxes) and not first_box_only:
         files.report("count_mismatch", f"it has {len(boxes)} boxes for {on_disk} frames; fetch it again", annotation)

@@ -92,10 +92,10 @@ def _read(files: Files, name: str, path: str, videos: str, step: int | None) -> 
     boxes = read_boxes(files, path, images)
     if piece:
         start = _start(piece[1], int(piece[2]), step, path)
-        images.align(1)
+        images.align_to_lines(1)
     else:
         start = 1
-        images.align(1, len(boxes))
+        images.align_to_lines(1, len(boxes))
     frames = images.frames(range(start, start + len(boxes)))
     return with_annotated(files, Sequence(name, frames, [Track(corners(boxes))]))
 

@@ -61,7 +61,7 @@ def _read(files: Files, name: str, home: str) -> Sequence:
     stated = settings.count("length", limits.FRAMES_PER_SEQUENCE)
     check_stated_length(stated, sum(counts) + len(files.listing(folder)), f"{home}/sequence")
     if is_plain:
-        images.align(1, stated or (max(counts) if max(counts) > 1 else None))
+        images.align_to_lines(1, stated or (max(counts) if max(counts) > 1 else None))
     length = max(*counts, images.count_from(1), stated)
     for path, count in zip(paths, counts, strict=True):
         if count not in (1, length):  # A set with hidden labels gives only the first.

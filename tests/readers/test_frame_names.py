@@ -1,10 +1,13 @@
 """Frames with other names than the usual ones are found when nothing is in doubt, and never move a box."""
 
+import re
+
 import pytest
 
+import indexer
 from indexer.parsing.split_names import root_split
 from tests.datasets import box_lines, moving_boxes, write_image, write_text
-from tests.readers.tables import column, rows
+from tests.readers.tables import column, faults, rows
 
 # Each format's folder of images and its box file.
 LAYOUTS = {
@@ -39,8 +42,19 @@ def write_sequence(root, format, names):
     return root
 
 
-def images_of_boxes(index):
-    frames = rows(index.frames.join(index.boxes, on="frame").sort("frame"), "path", "exists")
+def write_other_sequence(root, format, numbers):
+    folder, boxes = (
+        re.sub(r"bag|cat-2|000001|Man|boat1|a_0|Ant-1|zebra|bike", r"\g<0>9", at) for at in LAYOUTS[format]
+    )
+    for number in numbers:
+        write_image(root / folder / f"{number}.jpg")
+    write_text(root / boxes, box_lines(moving_boxes(3)))
+
+
+def images_of_boxes(index, **only):
+    frames = rows(
+        index.frames.filter(True, **only).join(index.boxes, on=["sequence", "frame"]).sort("frame"), "path", "exists"
+    )
     return [path.rpartition("/")[2] if exists else None for path, exists in frames]
 
 
@@ -53,10 +67,56 @@ def test_each_box_finds_its_image(tmp_path, build, format):
 
 @pytest.mark.parametrize("format", LAYOUTS)
 def test_a_missing_first_image_moves_no_box(root, build, format):
-    names = ["img1.jpg", "img2.jpg"] if format == "trackingnet" else ["img2.jpg", "img3.jpg"]
+    names = ["img2.jpg", "img3.jpg"]
     index = build(write_sequence(root, format, names), format)
     assert images_of_boxes(index) == [None, *names]
     assert "missing_frames" in column(index.problems, "kind")
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+def test_other_sequences_tell_which_end_an_image_is_missing_from(root, build, format):
+    usual, expected = (0, [None, "1.jpg", "2.jpg"]) if format == "trackingnet" else (1, ["1.jpg", "2.jpg", None])
+    write_sequence(root, format, ["1.jpg", "2.jpg"])
+    write_other_sequence(root, format, range(usual, usual + 3))
+    index = build(root, format)
+    [name] = column(index.problems.filter(kind="missing_frames"), "sequence")
+    assert images_of_boxes(index, sequence=name) == expected
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+def test_a_sequence_that_may_count_from_0_or_from_1_is_left_out(root, tmp_path, format):
+    write_sequence(root, format, ["1.jpg", "2.jpg"])
+    write_other_sequence(root, format, [1, 2, 3] if format == "trackingnet" else [0, 1, 2])
+    index = indexer.build(tmp_path / "index", f"{format}:{root}", workers=1)
+    assert len(column(index.sequences, "sequence")) == 1
+    assert faults(index, "ambiguous_layout", "path") == [(LAYOUTS[format][0],)]
+
+    write_sequence(root, format, ["0.jpg"])
+    index = indexer.build(tmp_path / "index", f"{format}:{root}", workers=1)
+    assert len(column(index.sequences, "sequence")) == 2
+    assert set(column(index.frames, "exists")) == {True}
+
+
+def test_sequences_that_all_lack_an_end_do_not_vouch_for_each_other(root, build):
+    write_other_sequence(root, "lasot", [1, 2])
+    with pytest.raises(indexer.FramedexError, match=r"neither image 0 nor image 3.*restore the missing images"):
+        build(write_sequence(root, "lasot", ["1.jpg", "2.jpg"]), "lasot")
+
+
+@pytest.mark.parametrize(("first", "sequences"), [(0, 1), (1, 2)])
+def test_a_sequence_cut_short_is_kept_unless_others_count_from_0(root, build, first, sequences):
+    write_other_sequence(root, "lasot", range(first, first + 3))
+    assert len(column(build(write_sequence(root, "lasot", ["1.jpg"]), "lasot").sequences, "sequence")) == sequences
+
+
+def test_a_lone_box_needs_image_0_where_most_sequences_have_one(root, build):
+    for name, first in (("a", 0), ("b", 0), ("c", 1)):
+        write_text(root / name / "groundtruth.txt", "1,2,3,4")
+        for number in range(first, 3):
+            write_image(root / name / f"{number}.jpg")
+    index = build(root, "folder")
+    assert column(index.sequences, "sequence") == ["a", "b"]
+    assert ("ambiguous_layout", "c") in rows(index.problems, "kind", "path")
 
 
 @pytest.mark.parametrize("names", [TIMES[1:], ["left1.jpg", "left2.jpg", "right1.jpg", "right2.jpg"]])

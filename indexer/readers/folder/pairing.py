@@ -5,6 +5,7 @@ import math
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.numbering import Numbering
 from indexer.parsing.frame_names import FrameNames
 from indexer.records import Frames
 
@@ -48,6 +49,8 @@ class Images:
         if numbers is None:
             reason = f"it has {lines} boxes for {len(self._names)} images, whose names do not show which is whose"
             raise UnreadableFile(box_file, "count_mismatch", f"{reason}; give each image one line")
+        if self._span.start <= 1 or lines == self._span[-1]:  # Others are excerpts, which the lines follow in order.
+            self._files.numbering = Numbering.of(self._folder, sorted(self._numbered), lines if lines > 1 else None, 1)
         if len(numbers) > limits.FRAMES_PER_SEQUENCE:
             reason = f"it is past the limit of {limits.FRAMES_PER_SEQUENCE:,} frames; split the video"
             raise UnreadableFile(self._folder, "over_limit", reason)

@@ -180,5 +180,5 @@ def _from_folder(images: NumberedImages, folder: str, length: int) -> Frames:
     if 1 < len(images) == labelled and images.count_from(0) in (labelled, labelled + 1):
         reason = f"its {labelled:,} images may be every fourth frame or the first ones; name each by its video frame"
         raise UnreadableFile(folder, "ambiguous_layout", f"{reason}, as in 00000.jpg and 00004.jpg")
-    images.align(0, length)
+    images.align_to_lines(0, length)
     return extracted_frames(images, length)
