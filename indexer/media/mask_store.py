@@ -51,12 +51,6 @@ class MaskStore:
         """Return the file that each frame's masks are read from, or None where they lie in the index."""
         return self._frames.table.take("mask_path", frame_rows).to_pylist()
 
-    def mask(
-        self, frame_row: int, slot: int, track_id: int, size: tuple[int, int], read: Read | None = None
-    ) -> np.ndarray | None:
-        """Return one box's mask, as `masks` gives it."""
-        return next(self.masks(frame_row, [slot], [track_id], size, read))
-
     def masks(
         self,
         frame_row: int,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import polars as pl
 
@@ -17,7 +18,7 @@ from loader.choose.catalog import Catalog
 from loader.choose.slot_set import SlotSet
 from loader.choose.visible import Span
 from loader.draws import hashed
-from loader.paint.object_masks import ObjectMasks
+from loader.paint.masks import Masks
 from loader.place.windows import corners_of, intersection
 from loader.record import NONE, Record
 
@@ -81,7 +82,7 @@ class Objects:
             catalog, self.classes, self._present.count(tracks.slot_start, tracks.slot_stop) > 0
         )
         if self.masks:
-            self._masks = ObjectMasks(catalog)
+            self._masks = Masks(catalog)
 
     def slots(self, record: Record) -> Slots:
         """Return the samples' objects. It needs no file, so a place step may ask too."""
@@ -107,7 +108,7 @@ class Objects:
 
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         if self.masks:
-            yield from self._masks.files(record)
+            yield from self._masks.files(record, record.frame != NONE)
 
     def __call__(self, record: Record) -> Batch:
         windows, (tracks, boxes, left_out) = record.windows, self.slots(record)
@@ -127,7 +128,24 @@ class Objects:
             slots = record.catalog.tracks.slot(tracks[sample, slot], record.frame[sample, place])
             is_crowd[is_shown] = ~self._present.holds(slots)
             labels |= {"target_valid": is_shown & ~is_crowd, "target_is_crowd": is_crowd}
-        return self._masks.added_to(labels, record, tracks, self.clip) if self.masks else labels
+        if self.masks:
+            labels["target_masks"] = self._painted(record, np.where(is_shown, tracks[:, None], NONE), labels)
+        return labels
+
+    def _painted(self, record: Record, tracks: np.ndarray, labels: Batch) -> np.ndarray:
+        """Return the masks of `tracks` (n, T, N), and fit the clipped boxes of turned windows to them.
+
+        The box around a turned box is too large, and may show where its object does not.
+        """
+        boxes, is_valid, images = labels["target_boxes"], labels["target_valid"], record.batch.get("target_images")
+        size = record.windows.sizes.max(axis=(0, 1), initial=1).tolist() if images is None else images.shape[-2:]
+        masks = record.empty((*tracks.shape, *size), np.uint8)
+        self._masks.paint(record, tracks, [masks.reshape(len(record), -1, *size)], may_lack=~is_valid)
+        is_turned = record.windows.maps[..., (0, 1), (1, 0)].any(axis=-1, keepdims=True)
+        for at in map(tuple, np.argwhere(is_valid & is_turned & self.clip).tolist()):
+            x, y, width, height = cv2.boundingRect(masks[at])
+            boxes[at], is_valid[at] = (x, y, x + width, y + height), width > 0
+        return masks
 
 
 def mark_empty_slots(batch: Batch) -> Batch:

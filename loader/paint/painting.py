@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from _framedex import Frames, Painter
-from indexer import FramedexError, UnreadableFile
+from indexer import FramedexError
 from loader.arguments import check_flag
 from loader.batches import Batch, channels_first
 from loader.choose.catalog import Catalog
-from loader.choose.masked import mask_store
+from loader.paint.masks import Masks
 from loader.place.windows import Windows, corners_of
 from loader.record import NONE, Record
 
@@ -42,14 +41,11 @@ class Images:
 
     def prepare(self, catalog: Catalog) -> None:
         if self.masks:
-            self._masks = catalog.shared(mask_store)
+            self._masks = Masks(catalog)
 
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         if self.masks:
-            sample, place = np.nonzero(~np.isnan(record.boxes[..., 0]))
-            rows = record.rows[sample, place]
-            named = zip(sample.tolist(), rows.tolist(), self._masks.files(rows), strict=True)
-            yield from ((sample, row, path) for sample, row, path in named if path)
+            yield from self._masks.files(record, ~np.isnan(record.boxes[..., 0]))
 
     def __call__(self, record: Record) -> Batch:
         painter, roles = Painter(record.frames, record.windows), record.windows_by_role
@@ -66,7 +62,8 @@ class Images:
             painter.padding([*padding.values()])
         if self.masks:
             result |= (masks := layers("masks", np.uint8))
-            painter.masks([*masks.values()], partial(self._mask, record))
+            tracks = np.where(np.isnan(record.boxes[..., 0]), NONE, record.track)[:, record.windows.shown, None]
+            self._masks.paint(record, tracks, [*masks.values()], may_lack=tracks == NONE)
         return result | (_split(record, "sizes", record.windows.sizes.astype(np.int64)) if self.sizes else {})
 
     def _size(self, record: Record, own: slice) -> tuple[int, int]:
@@ -81,19 +78,6 @@ class Images:
                 f"which does not fit pad_to={self.pad_to}. Raise pad_to."
             )
         return self.pad_to
-
-    def _mask(self, record: Record, sample: int, window: int) -> np.ndarray | None:
-        """Return the track's pixels in the whole frame, or None if it has no box there."""
-        at, tracks = (sample, record.windows.shown[window]), record.catalog.tracks
-        if np.isnan(record.boxes[at][0]):
-            return None
-        row, track, (height, width) = int(record.rows[at]), record.track[at], record.sizes[at].tolist()
-        slot = int(tracks.slot(track, record.frame[at]))
-        mask = self._masks.mask(row, slot, int(tracks.id[track]), (width, height), record.read)
-        if mask is None:
-            reason = f"object {tracks.id[track]} has no mask here; add one"
-            raise UnreadableFile(record.catalog.frames.path(row), "missing_file", reason)
-        return mask
 
 
 @dataclass(frozen=True)

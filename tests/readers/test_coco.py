@@ -28,6 +28,11 @@ def write_coco(path, names, annotations):
     return write_text(path, json.dumps(content))
 
 
+def mask_of(masks, row, slot, track, size):
+    (mask,) = masks.masks(row, [slot], [track], size)
+    return mask
+
+
 def store(index, datasets):
     return pickle.loads(pickle.dumps(MaskStore(index, datasets, FrameStore(index, datasets))))
 
@@ -134,13 +139,13 @@ def test_masks_of_two_datasets(tmp_path):
     square[8:18, 8:18] = 1
     assert [masks.has_masks(name) for name in index.datasets] == [True, True]
     for place, expected in {(0, 0, 1): square, (1, 2, 1): square, (300, 4, 3): noise}.items():
-        np.testing.assert_array_equal(masks.mask(*place, SIZE), expected, strict=True)
+        np.testing.assert_array_equal(mask_of(masks, *place, SIZE), expected, strict=True)
         with pytest.raises(UnreadableFile, match="64 x 48 and its frame 32 x 24"):
-            masks.mask(*place, (32, 24))
-    assert [masks.mask(1, 3, 2, SIZE), masks.mask(300, 5, 4, SIZE)] == [None, None]
+            mask_of(masks, *place, (32, 24))
+    assert [mask_of(masks, 1, 3, 2, SIZE), mask_of(masks, 300, 5, 4, SIZE)] == [None, None]
     next(tmp_path.glob("davis/Annotations/*/cat/*.png")).write_bytes(b"cut")
     with pytest.raises(UnreadableFile, match=r"00000\.png"):
-        masks.mask(0, 0, 1, SIZE)
+        mask_of(masks, 0, 0, 1, SIZE)
 
 
 def drawn_polygons(random):
@@ -192,7 +197,7 @@ def test_real_counts_and_masks(real, build, path, counts):
     frame_rows = {name: row for row, name in enumerate(column(index.frames, "sequence"))}
     for slot, (sequence, track) in enumerate(rows(index.boxes, "sequence", "track")):
         expected = reference.annToMask(reference.anns[track])
-        assert np.array_equal(masks.mask(frame_rows[sequence], slot, track, expected.shape[::-1]), expected)
+        assert np.array_equal(mask_of(masks, frame_rows[sequence], slot, track, expected.shape[::-1]), expected)
 
 
 def test_real_tao(real, build):
