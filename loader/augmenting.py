@@ -9,12 +9,10 @@ import cv2
 import numpy as np
 
 from loader.batches import STANDARD_KINDS, Batch, Kind
-from loader.choose.candidates import CandidateFrames
 from loader.choose.sampler import Sampler
 from loader.paint.colour import Blur, Grey, Jitter, OneOf, Recolour, Solarise
 from loader.paint.objects import Objects
 from loader.paint.painting import Boxes, Images
-from loader.paint.snippets import SnippetLabels
 from loader.place.augmentations import Flip, RandomAffine
 from loader.place.windows import Windows, corners_of, intersection
 from loader.record import Record
@@ -39,11 +37,13 @@ def is_move(step: Any) -> bool:
 
 
 def left_behind(choose: Sampler, paint: Steps, kinds: Mapping[str, Kind], training: bool) -> str | None:
-    """Return the outputs that would no longer fit the images if those moved, or None."""
-    if isinstance(choose, CandidateFrames):
-        return "stored candidates"
-    if any(isinstance(step, SnippetLabels) for step in paint):
-        return "instances, depth, intrinsics and motion"
+    """Return the outputs that would no longer fit the images if those moved, or None.
+
+    A part that has such outputs may name them itself, as `unmoved`.
+    """
+    for part in (choose, *paint):
+        if hasattr(part, "unmoved"):
+            return part.unmoved
     if not any(isinstance(step, Images) for step in paint):
         return "cameras, depth and whatever else it paints without Images()"
     if not training and any(isinstance(step, Boxes | Objects) for step in paint):

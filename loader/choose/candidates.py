@@ -51,6 +51,8 @@ class CandidateFrames(Sampler):
         max_candidates: Candidates are padded or cut to this many, by default to the most that any frame has.
     """
 
+    unmoved = "stored candidates"
+
     p_self_sup: float = 0.5
     frame_states: States = field(default_factory=lambda: {"H": 1.0, "K": 0.5, "J": 0.5})
     subseq_states: States = field(default_factory=lambda: {"HH": 1.0, "HK": 0.1, "HG": 0.1})

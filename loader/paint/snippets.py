@@ -16,6 +16,8 @@ _FILES = {"instances": "mask_path", "depth": "disparity_path"}
 class SnippetLabels:
     """Paints the labels of each part that the `Snippets` sampler chose, at the frames' own size."""
 
+    unmoved = "instances, depth, intrinsics and motion"
+
     def files(self, record: Record) -> Iterator[tuple[int, int, str]]:
         for part in _FILES.keys() & record.extras["parts"][0]:
             yield from zip(range(len(record)), record.rows[:, 0].tolist(), record.extras[_FILES[part]], strict=True)

@@ -143,3 +143,15 @@ def test_own_boxes_that_might_not_follow_are_named():
     recipe = loader.Recipe("own", parts.AnyPair(), place=[parts.WholeFrames()], kinds={"faces": "boxes"})
     with pytest.raises(ValueError, match="but not its faces"):
         recipe.augmented(AFFINE)
+
+
+def test_a_step_of_your_own_can_refuse_moves():
+    class Depth:
+        unmoved = "depth"
+
+        def __call__(self, record):
+            return {"depth": np.zeros(len(record))}
+
+    recipe = loader.Recipe("own", parts.AnyPair(), place=[parts.WholeFrames()], paint=[parts.Images(), Depth()])
+    with pytest.raises(ValueError, match="but not its depth"):
+        recipe.augmented(AFFINE)
