@@ -10,7 +10,7 @@ from loader.choose.catalog import Catalog
 from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
 from loader.choose.masked import require_masks
-from loader.choose.passes import GroupedPasses, InOrder, MixedPasses, Passes, shuffled_passes
+from loader.choose.passes import GroupedPasses, MixedPasses, OnePass, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
 from loader.choose.visible import object_counts
 from loader.draws import Draws
@@ -52,7 +52,7 @@ class AnnotatedImages(Sampler):
         _warn_of_single_objects(catalog)
         catalog.chosen_frames += np.packbits(kept).tobytes()
         rows = np.flatnonzero(kept)
-        self._passes, self.length = self._shuffled(rows) if self.shuffle else InOrder(rows), len(rows)
+        self._passes, self.length = self._shuffled(rows) if self.shuffle else OnePass(rows), len(rows)
 
     def _shuffled(self, rows: np.ndarray) -> Passes | MixedPasses | GroupedPasses:
         catalog = self._catalog

@@ -15,7 +15,7 @@ from loader.arguments import Names, as_names
 from loader.choose.catalog import Catalog
 from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
-from loader.choose.passes import InOrder, shuffled_passes
+from loader.choose.passes import OnePass, shuffled_passes
 from loader.choose.sampler import Sampler
 from loader.choose.visible import VisibleFrames
 from loader.draws import Draws
@@ -58,7 +58,7 @@ class EveryImage(Sampler):
         rows = np.flatnonzero(kept).astype(np.uint32 if len(kept) < 2**32 else np.int64)
         dataset = np.repeat(catalog.sequences.dataset, catalog.sequences.num_frames)[kept]
         self._passes = (
-            shuffled_passes(rows, dataset, catalog.weights, frame_chances(catalog, rows)) if shuffle else InOrder(rows)
+            shuffled_passes(rows, dataset, catalog.weights, frame_chances(catalog, rows)) if shuffle else OnePass(rows)
         )
         self.length = len(rows)
 

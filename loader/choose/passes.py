@@ -10,7 +10,7 @@ from loader.draws import Draws, hashed
 _BLOCK = 64
 
 
-class InOrder:
+class OnePass:
     """Goes through `items` once, as they are."""
 
     def __init__(self, items: np.ndarray) -> None:

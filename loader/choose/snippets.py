@@ -11,7 +11,7 @@ from indexer.snippets import DEFAULT_OFFSET, IMAGE, PARTS, annotated_frames
 from loader.arguments import Names, as_names, check_whole, warn
 from loader.choose.catalog import Catalog
 from loader.choose.chances import sequence_chances
-from loader.choose.passes import InOrder, MixedPasses, Passes, shuffled_passes
+from loader.choose.passes import MixedPasses, OnePass, Passes, shuffled_passes
 from loader.choose.sampler import Sampler
 from loader.draws import Draws
 from loader.record import NONE, Record
@@ -52,7 +52,7 @@ class Snippets(Sampler):
         self._extras = {column: frames[column].to_numpy() for part in self._parts for column in _COLUMNS[part]}
         self._extras["tracks"] = _instances(catalog, self._sequence)
         self._extras["parts"] = np.broadcast_to(np.array(self._parts, str), (len(frames), len(self._parts)))
-        self._passes = _passes(catalog, self._sequence) if self.training else InOrder(np.arange(len(frames)))
+        self._passes = _passes(catalog, self._sequence) if self.training else OnePass(np.arange(len(frames)))
         self.length = len(frames)
 
     def __call__(self, draws: Draws) -> Record:
