@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -206,6 +207,14 @@ def test_another_quality_is_packed_again_and_the_same_is_not(index, root, decode
     assert "(30) become JPEGs of quality 95" in caplog.text
     with pytest.raises(ValueError, match="from 1 to 100"):
         indexer.pack(index, quality=0.9)
+
+
+def test_a_pack_of_videos_that_differ_in_size_is_estimated_closely(tmp_path, caplog):
+    write_video(tmp_path / "data/a.mp4", 2, (640, 480), grain=150)
+    write_video(tmp_path / "data/b.mp4", 100)
+    index = indexer.pack(indexer.build(tmp_path / "index", f"folder:{tmp_path}/data", workers=1), workers=1)
+    estimate = 1000 * float(re.search(r"grow by about ([\d.]+) kB", caplog.text)[1])
+    assert 1 <= estimate / index.table("packed").collect()["length"].sum() < 1.25
 
 
 @pytest.mark.parametrize("is_zipped", [False, True])

@@ -18,7 +18,7 @@ from indexer.index import Index, reopened
 from indexer.media.pictures import Picture
 from indexer.media.storage import Location, Storage
 from indexer.media.video import VideoPicture
-from indexer.media.video_names import NAMES_VIDEO_FRAME, video_and_number
+from indexer.media.video_names import FILE_OF, IN_VIDEO, NAMES_VIDEO_FRAME, video_and_number
 from indexer.mining.record import note_changes, read_stamps
 from indexer.originals import Stamp, find_changes, named_files, read_and_stamp, stamp_of
 from indexer.packing.entries import entry_of
@@ -91,15 +91,14 @@ def pack(
             outdated[name] = sound.filter(pl.col("format").is_null())
         earlier = (latest for each in kept.values() for latest in each["quality"].drop_nulls().tail(1))
         new_quality = int(quality or next(earlier, DEFAULT_QUALITY))
-        originals = {name: Storage(index.roots[name]) for name in names}
-        sizes = {name: _bytes_to_copy(lacking[name], originals[name], outdated[name], new_quality) for name in names}
+        sizes = {name: _bytes_to_copy(index, name, lacking[name], outdated[name], new_quality) for name in names}
         _check_space(work, sum(sizes.values()))
         if count := sum(len(each.filter(NAMES_VIDEO_FRAME)) for each in lacking.values()):
             _log.warning(_LOSSY, f"{count:,}", new_quality, decimal(sum(sizes.values())))
         for name in names:
             shard_bytes = max(sizes[name] // _MOST_SHARDS, _SMALLEST_SHARD_BYTES)
             with ShardWriter(work / name, shard_folder(index.generation, name), shard_bytes) as writer:
-                entries = partial(_entries, originals[name], quality=new_quality)
+                entries = partial(_entries, Storage(index.roots[name]), quality=new_quality)
                 faults = _copy(name, entries, lacking[name], writer, pool, progress)
                 damaged[name] = [path for path in damaged[name] if faults.pop(path, None)]
                 _report(name, index.roots[name], [*faults.values()], len(files[name]))
@@ -167,15 +166,25 @@ def _still_valid(
     return kept, changes.changed + mined.changed, named.filter(damaged)["path"].to_list()
 
 
-def _bytes_to_copy(files: pl.DataFrame, storage: Storage, outdated: pl.DataFrame, quality: int) -> int:
+def _bytes_to_copy(index: Index, dataset: str, files: pl.DataFrame, outdated: pl.DataFrame, quality: int) -> int:
     """Estimate the size of the files' entries from a sample, since asking for the size of every file can take hours."""
-    frames, files = _video_frames_and_others(files)
+    storage, (frames, files) = Storage(index.roots[dataset]), _video_frames_and_others(files)
     sample = files.sample(min(len(files), _FILES_SAMPLED), seed=0)
     statuses = map(storage.original_status, map(Location._make, sample.iter_rows()))
     new = sum(status[0] for status in statuses if status) * len(files) / max(len(sample), 1)
-    encoded = _entries(storage, frames.gather_every(len(frames) // _VIDEO_FRAMES_SAMPLED + 1).rows(), quality=quality)
-    new += sum(len(each[1]) for each in encoded if isinstance(each, tuple)) * len(frames) / max(len(encoded), 1)
+    new += _bytes_to_encode(frames, index.table("frames", dataset), storage, quality) if len(frames) else 0
     return int((new + int(outdated["length"].sum())) * _GROWTH)
+
+
+def _bytes_to_encode(frames: pl.DataFrame, table: pl.LazyFrame, storage: Storage, quality: int) -> float:
+    """Estimate the size of video frames as JPEGs. The sample is spread over their pixels, as videos differ in size."""
+    area = (pl.col("width").cast(pl.Int64) * pl.col("height")).max().alias("pixels")
+    videos = table.filter(IN_VIDEO).group_by("path").agg(area).collect()
+    pixels = frames.select(FILE_OF).join(videos, "path", "left", maintain_order="left")["pixels"].fill_null(1)
+    share = pixels.sum() / _VIDEO_FRAMES_SAMPLED
+    places = pixels.cum_sum().search_sorted((pl.int_range(_VIDEO_FRAMES_SAMPLED, eager=True) + 0.5) * share)
+    encoded = zip(_entries(storage, frames[places].rows(), quality=quality), pixels[places], strict=True)
+    return sum(len(entry[1]) * share / own for entry, own in encoded if isinstance(entry, tuple))
 
 
 def _video_frames_and_others(files: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
