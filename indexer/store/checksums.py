@@ -138,6 +138,7 @@ class CheckedFile:
     Attributes:
         data: All its bytes, of which only those that were verified may be used.
         is_sealed: Whether it has checksums.
+        sums: The checksum of each block, or none.
         is_all_verified: Whether nothing is left to verify.
     """
 
@@ -154,7 +155,7 @@ class CheckedFile:
         self.is_sealed, blocks = stored is not None, -(-len(self.data) // BLOCK_BYTES)
         if stored is not None and (len(stored) != 4 * blocks or not blocks):
             raise self.error(_MISMATCH)
-        self._sums, self._bytes = np.frombuffer(stored or b"", "<u4"), memoryview(self.data)
+        self.sums, self._bytes = np.frombuffer(stored or b"", "<u4"), memoryview(self.data)
         self._is_unverified = np.full(blocks, self.is_sealed)
         self.is_all_verified = not self.is_sealed
 
@@ -169,7 +170,7 @@ class CheckedFile:
         blocks = np.minimum(np.add.outer(starts, steps) // BLOCK_BYTES, len(self._is_unverified) - 1)
         if len(new := blocks[self._is_unverified[blocks]]):
             for block in set(new.tolist()):
-                if crc32(self._bytes[block * BLOCK_BYTES : (block + 1) * BLOCK_BYTES]) == self._sums[block]:
+                if crc32(self._bytes[block * BLOCK_BYTES : (block + 1) * BLOCK_BYTES]) == self.sums[block]:
                     self._is_unverified[block] = False
             self.is_all_verified = not self._is_unverified.any()
         return ~self._is_unverified[blocks].any(axis=-1)

@@ -13,6 +13,7 @@ from indexer.footage import footage_numbers
 from indexer.mining.search import TRACKS_PER_GROUP, group_members
 from indexer.mining.store import Mined
 from indexer.schema import Slot
+from indexer.store.mapped import MappedArray
 from loader.arguments import Names, as_names, check_whole
 from loader.choose.catalog import Catalog
 from loader.choose.sampler import Sampler
@@ -22,7 +23,7 @@ from loader.record import NONE, Record
 # A negative is one of its track's few nearest items, out of those around the one that the table holds.
 _ITEMS_COMPARED, _NEAR_ITEMS = 16, 3
 _REFERENCES_PROBED = 500
-_EMBEDDINGS_PROBED = 64  # Another embedder changes them all, so a few tell.
+_EMBEDDINGS_PROBED = 64  # for format 1, whose files have no checksums
 
 
 class AtMost(int):
@@ -64,6 +65,7 @@ class MinedItems:
         probe = self.mined.embeddings[:: max(len(self.track) // _EMBEDDINGS_PROBED, 1)]
         content = self.track.tobytes() + self.frame.tobytes() + probe.tobytes()
         catalog.further_settings["mining"] = hashlib.sha256(content).hexdigest()[:32]
+        self.note_in_state("mined_neighbours", self.mined.embeddings, self.mined.neighbours)
 
         chosen = np.flatnonzero(self.track != NONE)
         self._every = _ByTrack(chosen, self.track, len(catalog.tracks.id))
@@ -87,6 +89,13 @@ class MinedItems:
                 f"No mined item of {', '.join(without)} is in the chosen split and passes the filter. "
                 f"Run `framedex mine {catalog.index.path}` with that split."
             )
+
+    def note_in_state(self, name: str, *arrays: MappedArray | None) -> None:
+        """Make saved states notice any change to these arrays of the mining, by their stored checksums."""
+        files = [each.file for each in arrays if each is not None]
+        if all(file.is_sealed for file in files):
+            sums = b"".join(file.sums.tobytes() for file in files)
+            self._catalog.further_settings[name] = hashlib.sha256(sums).hexdigest()[:32]
 
     def frame_rows(self, items: np.ndarray | int) -> np.ndarray:
         catalog = self._catalog

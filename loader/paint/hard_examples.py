@@ -36,6 +36,7 @@ class HardExamples:
     def prepare(self, catalog: Catalog) -> None:
         check_mined(self.rule, catalog, self.negatives, self.positives)
         self._items = catalog.shared(MinedItems)
+        self._items.note_in_state("mined_features", self._items.mined.features, self._items.mined.jitter_boxes)
 
     def __call__(self, record: Record) -> Batch:
         items, mined, keys = self._items, self._items.mined, (record.draws.bits("hard examples", 2) >> 1).tolist()

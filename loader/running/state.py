@@ -30,6 +30,8 @@ _MEANING = {
     "track_weights": "`weights` gives other values",
     "footage": "other sequences count as the same footage, which changes the negatives",
     "mining": "the index has been mined again with another result",
+    "mined_neighbours": "the mining has other neighbours",
+    "mined_features": "the mining has other features",
     "labels": "the classes have other numbers",
 }
 
