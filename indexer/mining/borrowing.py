@@ -14,6 +14,9 @@ from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from indexer.mining.precision import without_autocast
 
+# With the second, a `DistributedDataParallel` inside the network would wait for the other ranks to share its buffers.
+_SWITCHES = ("training", "require_forward_param_sync")
+
 
 def device_of(network: object) -> torch.device | None:
     """Return where the weights of a module, or of a module's method, are. A function has no device."""
@@ -24,7 +27,7 @@ def device_of(network: object) -> torch.device | None:
 
 def moved(network: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
     """Return the network if it can run on the device, and otherwise a copy that can."""
-    if isinstance(network, DataParallel | DistributedDataParallel):  # The latter would wait for the other ranks.
+    if isinstance(network, DataParallel | DistributedDataParallel):  # They are bound to their own devices.
         network = network.module
     if device_of(network) not in (None, torch.empty(0, device=device).device):
         network = copy.deepcopy(network)
@@ -46,9 +49,10 @@ class Borrowed:
         with torch.no_grad(), without_autocast(self._device), ExitStack() as undo:
 
             def evaluate(module: torch.nn.Module) -> None:
-                if module.training:
-                    module.training = False
-                    undo.callback(setattr, module, "training", True)
+                for switch in _SWITCHES:
+                    if getattr(module, switch, False):
+                        setattr(module, switch, False)
+                        undo.callback(setattr, module, switch, True)
 
             def notice(module: torch.nn.Module, _inputs: object) -> None:
                 if not torch.compiler.is_compiling() and threading.get_ident() == thread:

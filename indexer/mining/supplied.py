@@ -35,15 +35,17 @@ class Supplied:
         self, items: Table | None, embeddings: Table | Array | None, features: Array | None, jittered: Array | None
     ) -> None:
         self._is_table = embeddings is not None and not is_array(embeddings)
+        if self._is_table and not isinstance(embeddings, Table):
+            raise TypeError(f"embeddings must be an array, a tensor, a path or a Polars frame, not {type(embeddings)}")
+        if items is not None and not isinstance(items, Table):
+            raise TypeError(f"items must be a path or a Polars frame, not {type(items)}")
         if self._is_table == (items is not None):
             raise FramedexError(
-                "A table of embeddings names its own boxes, so leave out `items`."
+                "A file or frame of embeddings names its own boxes. Leave out `items`, or give an array in memory."
                 if self._is_table
                 else "Arrays need `items`: a frame with the dataset, sequence, track and frame of each of their rows."
             )
         self._table, noun = (embeddings, "embeddings") if self._is_table else (items, "items")
-        if not isinstance(self._table, str | Path | pl.DataFrame | pl.LazyFrame):
-            raise TypeError(f"{noun} must be a path, a Polars DataFrame or LazyFrame, not {type(self._table).__name__}")
         is_file = isinstance(self._table, str | Path)
         self._name = str(self._table) if is_file else f"the {type(self._table).__name__} of {noun}"
         self.source = self._name if self._is_table else "the array of embeddings"

@@ -153,6 +153,42 @@ def test_a_network_in_training_is_left_as_it_was(index, given):
     assert torch.equal(torch.get_rng_state(), random_state)
 
 
+@pytest.mark.parametrize("given", [torch.nn.Sequential, lambda net: net.forward, lambda net: lambda crops: net(crops)])
+def test_a_wrapped_distributed_network_never_calls_on_the_other_ranks(index, given, monkeypatch):
+    torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+    try:
+        net, shared = torch.nn.parallel.DistributedDataParallel(Tracker()), []
+        monkeypatch.setattr(net, "_sync_buffers", lambda: shared.append(net.training))
+        indexer.mine(index, embedder=given(net), per_track=1)
+        assert not shared
+        net(torch.rand(2, 3, 8, 8))
+        assert shared == [True]  # The other ranks' next step expects it.
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("changed", ["embeddings", "features"])
+def test_a_saved_state_notices_a_change_to_any_row(index, changed, monkeypatch):
+    monkeypatch.setattr("loader.choose.negatives._EMBEDDINGS_PROBED", 2)  # as few as of a large mining
+    given = arrays(index) | {"items": index.boxes}
+
+    def batches():
+        recipe = loader.recipes.siam_rcnn(hard_examples=True)
+        return loader.Loader(indexer.mine(index, **given, per_track="all", workers=1), recipe, workers=0)
+
+    state = batches().state_dict()
+    batches().load_state_dict(state)
+    given[changed] = given[changed].copy()
+    given[changed][1] = 50
+    with pytest.raises(FramedexError, match="the mining has other"):
+        batches().load_state_dict(state)
+
+
+def test_a_list_is_not_taken_for_a_table(index):
+    with pytest.raises(TypeError, match=r"must be an array.*list"):
+        indexer.mine(index, items=index.boxes, embeddings=[[0.0]] * 72)
+
+
 def test_another_device_gets_a_copy_of_the_network(index, monkeypatch):
     net, places = Tracker(), []
 
