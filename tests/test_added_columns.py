@@ -122,6 +122,46 @@ def test_values_follow_their_rows_through_refreshes(index, table, tmp_path, capl
     assert "loss" not in indexer.build(index.path, table, remove="table", workers=1).boxes.collect_schema()
 
 
+def test_values_stay_with_objects_whose_ids_are_only_their_places(table, tmp_path):
+    def build(*lefts):
+        table.write_text(HEADER + "".join(f"still,0.jpg,train,{left},6,20,16\n" for left in lefts))
+        return indexer.build(tmp_path / "stills", table, force=True, workers=1)
+
+    def values(index):
+        return column(index.tracks, "of_track"), column(index.boxes, "of_box")
+
+    index = build(1, 2, 3)
+    marked = index.boxes.filter(pl.col("x1") < 3).select("sequence", "track", "frame", of_box="x1")
+    indexer.add_columns(indexer.add_columns(index, marked), marked.drop("frame").rename({"of_box": "of_track"}))
+    for lefts, expected in [
+        ((2, 3), [2, None]),
+        ((3,), [None]),
+        ((2, 3), [2, None]),
+        ((1, 2, 3), [1, 2, None]),
+        ((3, 2, 1), [None, 2, 1]),
+        ((3, 9, 1), [None, 2, 1]),  # A box that was only corrected keeps its id, and so its value.
+    ]:
+        assert values(build(*lefts)) == (expected, expected)
+
+
+def test_frames_of_one_name_in_different_folders_keep_their_values(table, tmp_path):
+    paths = [f"{number}/left.jpg" for number in range(3)]
+    lines = [f"drive,{write_image(table.parent / path)},train,8,6,20,16\n" for path in paths]
+    index = indexer.build(tmp_path / "drive", write_text(table, HEADER + "".join(lines)), workers=1)
+    indexer.add_columns(index, index.frames.select("sequence", "frame", was="frame"))
+    write_text(table, HEADER + "".join(lines[1:]))
+    assert column(indexer.build(index.path, workers=1).frames, "was") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [(("0.5", "nan"), [0.5, None]), (("True", "NaN"), [True, None]), (("1,5E-03", "2,5E-03"), [0.0015, 0.0025])],
+)
+def test_cells_as_programs_write_them(index, tmp_path, cells, expected):
+    file = write_text(tmp_path / "a.csv", "sequence;value\n007;{}\n7;{}\n".format(*cells))
+    assert column(indexer.add_columns(index, file).sequences, "value") == expected
+
+
 def test_only_a_column_that_chooses_samples_invalidates_a_state(index):
     settings = {"split": "all", "where": pl.col("weather") == "rain"}
     state = pairs(indexer.add_columns(index, WEATHER), **settings).state_dict()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from indexer.adding.files import earlier_added, renew_added
+from indexer.adding.renewing import EarlierValues
 from indexer.building.freshness import labels_are_gone
 from indexer.building.reading import Reading, read_dataset
 from indexer.building.refreshing import is_up_to_date, leave_as_it_is, recorded_options
@@ -62,7 +62,7 @@ class Update:
             former = before.digests(self._name).former if self._old else {}
         with suppress(FramedexError, pl.exceptions.PolarsError):
             old_sequences = set(before.table("sequences", self._name).select("sequence").collect()["sequence"])
-        added = earlier_added(self._draft.folder, self._name)
+        added = EarlierValues(self._draft.folder, self._name)
         reading = self._read(former)
         self._require_related(old_sequences, reading.sequences)
         if len(moved := self._moved_files()):
@@ -72,7 +72,7 @@ class Update:
         ImageChanges(Tables.of_draft(self._draft), self._name, self._pool).record(self._draft, was_read=True)
         stamp_if_unstamped(self._draft, self._name, self._pool)
         renew_findings(self._draft, self._name, findings, self._pool)
-        renew_added(self._draft.folder, self._name, added)
+        added.renew()
         return True
 
     def _is_all_that_is_left(self, index: Tables) -> bool:

@@ -12,7 +12,7 @@ _LARGEST_WHOLE = 2**53
 def thousands_mark(rows: pl.DataFrame, names: tuple[str, ...]) -> str:
     """Return the mark that would group thousands: "." if other numbers show decimal commas, and otherwise ","."""
     texts = pl.col(*names)
-    is_decimal = texts.str.contains(r"^[+-]?\d*,\d+$") & ~texts.str.contains(_THOUSANDS.format(mark=","))
+    is_decimal = texts.str.contains(r"^[+-]?\d*,\d+([eE][+-]?\d+)?$") & ~texts.str.contains(_THOUSANDS.format(mark=","))
     return "." if rows.select(pl.any_horizontal(is_decimal.any())).item() else ","
 
 
@@ -39,7 +39,8 @@ def is_given(name: str) -> pl.Expr:
 def inferred(texts: pl.Series, has_decimal_commas: bool = False) -> pl.Series:
     """Return a column of text as flags or numbers, if every cell is one. Codes such as `007` stay text."""
     cells, text = texts.str.strip_chars().replace("", None).to_frame("text"), pl.col("text")
-    given = cells.filter(is_given("text")).unique()
+    is_value = is_given("text") & (text.str.to_lowercase() != "nan")  # Polars holds NaN greater than any number.
+    given = cells.filter(is_value).unique()
     if given.is_empty():
         return cells["text"] if cells["text"].count() else pl.Series(values=[None] * len(texts), dtype=pl.Null)
     if given["text"].str.contains(r"^[+-]?\d+$").all():
@@ -49,7 +50,7 @@ def inferred(texts: pl.Series, has_decimal_commas: bool = False) -> pl.Series:
     flag = text.str.to_lowercase().replace_strict(_WORDS, default=None, return_dtype=pl.Boolean)
     for reading in (flag, pl.when(~text.str.contains(r"^[+-]?0\d")).then(value)):
         if given.select(reading.is_not_null().all()).item():
-            return cells.select(reading).to_series()
+            return cells.select(pl.when(is_value).then(reading)).to_series()
     return cells["text"]
 
 
