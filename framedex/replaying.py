@@ -59,10 +59,8 @@ def restored(index: Index, state: State) -> tuple[Loader, list[str]]:
     """A loader at that state that draws the very same frames, and notes on what it does without."""
     try:
         return _restored(index, state)
-    except FramedexError:  # The run may have replaced its weights or neighbours since.
-        number, saved = state.get("generation"), state["settings"]
-        is_elsewhere = isinstance(number, int) and number != generation_number(index.generation)
-        if is_elsewhere and isinstance(saved, Mapping) and (saved.get("track_weights") or saved.get("mining")):
+    except FramedexError:  # The run may have replaced its columns or neighbours since.
+        if isinstance(number := state.get("generation"), int) and number != generation_number(index.generation):
             with suppress(FramedexError):
                 batches, notes = _restored(reopened(index, number), state)
                 return batches, [*notes, f"This is from generation {number}, on which the state was saved."]

@@ -5,6 +5,7 @@ import json
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 
 import indexer
@@ -114,6 +115,12 @@ def test_a_state_names_the_generation_that_resumes_and_replays_it(index):
         indexer.open(index.path, generation=2)
     with pytest.raises(FramedexError, match="`weights` gives other values"):
         restored(newest, state)
+
+
+def test_a_state_replays_a_filter_on_a_column_that_was_replaced_since(index):
+    state = loader.Loader(index, loader.recipes.ostrack(), samples=4, where=pl.col("wanted")).state_dict()
+    replayed, _ = restored(only(index.path, "dog-1"), state)
+    assert set(replayed.plan()["sequence"]) == {"cat-1"}
 
 
 def test_a_refresh_that_fails_leaves_the_loader_as_it_was(index, tmp_path):
