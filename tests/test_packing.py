@@ -249,3 +249,18 @@ def test_too_little_space_is_refused_first(built, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(indexer.FramedexError, match=r"needs about .* kB, and 1.0 kB is free"):
         indexer.pack(built)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it lists /proc/self/fd")
+def test_a_shard_whose_handle_goes_stale_is_opened_again_in_its_place(tmp_path):
+    def descriptors():
+        return [int(each.name) for each in Path("/proc/self/fd").iterdir() if each.resolve().is_relative_to(tmp_path)]
+
+    index = indexer.pack(indexer.build(tmp_path / "index", write_lasot(tmp_path / "lasot", {"cat-1": 24}), workers=1))
+    batches = loader.Loader(index, recipes.atom(**SMALL), batch_size=4, samples=16, workers=0, fixed=True)
+    expected, before = by_sample(batches), descriptors()
+    (shard,) = (each for each in before if Path(f"/proc/self/fd/{each}").resolve().suffix == ".pack")
+    os.dup2(folder := os.open(tmp_path, os.O_RDONLY), shard)  # Reading it now fails, as on NFS after a failover.
+    os.close(folder)
+    assert_same(by_sample(batches), expected)
+    assert descriptors() == before

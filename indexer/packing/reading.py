@@ -166,10 +166,13 @@ class Shards:
     def _read_once(self, entry: Entry) -> bytes:
         if address := self.addresses.get(entry.shard):
             return bucket.read(address, limit=entry.length, span=(entry.offset, entry.length))
+        descriptor = self.descriptor(entry.shard)
         try:
-            return read_span(self.descriptor(entry.shard), entry.offset, entry.length)
+            return read_span(descriptor, entry.offset, entry.length)
         except OSError:
-            self._descriptors.pop(entry.shard, None)  # A network file system's handle may have gone stale.
+            # A network file system's handle may have gone stale. Planned reads hold its number, so that is kept.
+            os.dup2(fresh := open_file(self._path(entry.shard)), descriptor, inheritable=False)
+            os.close(fresh)
             raise
 
     def _path(self, shard: int) -> str:
