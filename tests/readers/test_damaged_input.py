@@ -18,13 +18,18 @@ import pytest
 
 import indexer
 from indexer import limits
+from indexer.building.flatten import Flattened
+from indexer.files import Files
+from indexer.jobs import Part
 from indexer.media.disk import read_image
 from indexer.media.pictures import Picture
 from indexer.media.rle import from_segmentation
 from indexer.parsing.geometry import decode_point_cloud
 from indexer.parsing.masks import decode_mask
+from indexer.readers import reader_for, written_tables
 from tests.datasets import write_image, write_mask
 from tests.readers import samples
+from tests.readers.more_samples import MORE_SAMPLES
 from tests.readers.spoiling import damage
 from tests.readers.tables import column
 
@@ -63,14 +68,41 @@ def check_builds(index_path, source, file, count):
     file.write_bytes(clean)
 
 
+def parsed_files(root):
+    files = [path for path in sorted(root.rglob("*.*")) if path.suffix.lower() not in (".jpg", ".jpeg")]
+    return {path.name: path for path in reversed([*files, *root.glob("*/sequence")])}.values()
+
+
 @pytest.mark.parametrize("name", samples.SAMPLES)
 def test_every_file_of_every_format(root, tmp_path, build, name):
     write, format = samples.SAMPLES[name]
     write(root)
     assert not column(build(root, format).problems, "message")
-    files = [path for path in sorted(root.rglob("*.*")) if path.suffix.lower() not in (".jpg", ".jpeg")]
-    for file in {path.name: path for path in reversed([*files, *root.glob("*/sequence")])}.values():
+    for file in parsed_files(root):
         check_builds(tmp_path / "index", f"{format}:{root}", file, ROUNDS)
+
+
+def problems_in_reading(root, format):
+    """Run a reader without writing an index, which would take ten times as long."""
+    files = Files(root)
+    for found in reader_for(format).scan(files):
+        for job in found.jobs() if isinstance(found, Part) else [found]:
+            Flattened(format, job.columns(files)).tables(written_tables(format))
+    return files.problems
+
+
+@pytest.mark.parametrize("name", MORE_SAMPLES)
+def test_every_file_of_more_formats(root, name):
+    write, format = MORE_SAMPLES[name]
+    write(root)
+    assert problems_in_reading(root, format) == []
+    for file in parsed_files(root):
+        clean = file.read_bytes()
+        for data in spoilt_copies(clean, file.name, 2 * ROUNDS):
+            file.write_bytes(data)
+            with at_worst_refused(data):
+                problems_in_reading(root, format)
+        file.write_bytes(clean)
 
 
 def test_candidates(root, tmp_path):
