@@ -25,7 +25,7 @@ _STRIDE = _FAST // _SLOW
 _FRAME = "%05d.jpg"
 _REPACKED = re.compile(r"nfs_(.+)\.txt", re.IGNORECASE)
 _LABEL = re.compile(r"[^\W\d].*")
-_BOX, _LOST, _OCCLUDED, _COLUMNS = slice(1, 5), 6, 7, 9
+_BOX, _NUMBER, _LOST, _OCCLUDED, _COLUMNS = slice(1, 5), 5, 6, 7, 9
 _FOLDERS_PROBED = 20
 
 
@@ -107,4 +107,15 @@ def _rows(files: Files, path: str, images: int) -> tuple[np.ndarray, str | None]
     report_lines(files, path, bad, "an id, four corners, a frame, three flags and a label")
     if len(bad) == len(numbered):
         raise UnreadableFile(path, "damaged_file", "it has no boxes; fetch it again")
+    slid = _out_of_place(rows[:, _NUMBER])
+    report_lines(files, path, [numbered[at] for at in slid], "a frame number that fits its line, with no line lost")
+    rows[slid] = np.nan
     return rows, max(labels, key=labels.__getitem__, default=None)
+
+
+def _out_of_place(numbers: np.ndarray) -> np.ndarray:
+    """Return the positions of the rows that a lost or repeated line has moved, if the frame column counts the rows."""
+    known = np.flatnonzero(np.isfinite(numbers))
+    offsets = numbers[known] - known
+    counts_rows = 2 * np.count_nonzero(np.diff(offsets)) < len(known) - 1
+    return known[offsets != offsets[0]] if counts_rows else known[:0]

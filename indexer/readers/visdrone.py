@@ -81,7 +81,7 @@ def _is_visdrone(files: Files, folder: str) -> bool:
 
 
 def _read_video(files: Files, name: str, folder: str, path: str | None) -> Sequence:
-    if path and len(first_row(files, path)) == 4:
+    if path and (name.endswith("_s") if _OWN_NAME.fullmatch(name) else len(first_row(files, path)) == 4):
         return _read_one_object(files, name, NumberedImages(files, folder, "img%07d.jpg"), path)
     images = NumberedImages(files, folder, "%07d.jpg")
     rows = read_rows(files, path, last_from_one(images)) if path else NO_ROWS
@@ -92,6 +92,9 @@ def _read_one_object(files: Files, name: str, images: NumberedImages, path: str)
     boxes = read_boxes(files, path, images)
     if len(boxes) == 1:  # The challenge gives only the first.
         frames = numbered_frames(files, images, NO_ROWS, path, 0 if len(images) else 1, None)
+        if len(frames) > 1 and path.split("/")[-2] == _LABELS:
+            message = f"it has 1 box for {len(frames):,} frames, so the later frames have none; fetch it again"
+            files.report("count_mismatch", message, path, severity="warning")
     else:
         frames = labelled_frames(files, images, len(boxes), path)
     return Sequence(name, frames, [Track(corners(boxes))])

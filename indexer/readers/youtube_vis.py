@@ -191,6 +191,9 @@ def _track(files: Files, video: _Video, size: tuple[int, int], record: dict[str,
     boxes = dict(zip(masks, rows[:, 2:], strict=True))
     boxes |= zip(stated, corners(np.array(list(stated.values()), float).reshape(-1, 4)), strict=True)
     positions, track, kind = sorted(boxes), record.get("id"), record.get("category_id")
+    if kind is not None and kind not in video.categories:
+        message = f"annotation {track!a:.30} has the category_id {kind!a:.30}, which no category has; correct it"
+        files.report("unknown_class", message, video.file, severity="warning")
     ratios = np.array([_VISIBLE_RATIOS[occlusions.get(position)] for position in positions])
     return Track(
         np.array([boxes[position] for position in positions]),

@@ -150,3 +150,13 @@ def test_files_as_people_save_them(root, build, format):
         path.write_bytes(change(text).encode())
         index = build(root, format)
         assert (content(index), column(index.problems, "message")) == (clean, []), name
+
+
+@pytest.mark.parametrize("copies", [0, 2])
+def test_a_lost_or_repeated_nfs_row_moves_no_box(root, build, copies):
+    path = write_nfs(root, 30, 3, 24)
+    lines = path.read_text().splitlines(keepends=True)
+    write_text(path, "".join([*lines[:11], lines[11] * copies, *lines[12:]]))
+    index = build(root, "nfs")
+    assert rows(index.boxes.filter("valid"), "frame", "x1") == [(0, 0), (1, 8)]
+    assert "no line lost" in faults(index, "bad_line", "message")[0][0]

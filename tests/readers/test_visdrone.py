@@ -71,3 +71,13 @@ def test_the_same_folders_under_other_names_are_not_claimed(root, tmp_path):
         indexer.build(tmp_path / "index", root, workers=1)
     index = indexer.build(tmp_path / "index", f"visdrone:{root}", workers=1)
     assert column(index.tracks, "category") == ["car", "ignored region"]
+
+
+def test_a_file_that_is_cut_off_gives_no_wrong_box(root, build):
+    write_download(root, f"{VIDEO}_v", "%07d.jpg", LINES[: LINES.index("2,10,20,1,4,1,2") + len("2,10,2")])
+    write_download(root, "uav0000087_00000_v", "%07d.jpg", LINES[: len("1,0,1,2")])
+    write_download(root, f"{VIDEO}_s", "img%07d.jpg", "1,2,10,20\n")
+    index = build(root, "visdrone")
+    assert rows(index.boxes, "sequence", *BOX) == [(f"{VIDEO}_{kind}", 1, 2, 11, 22) for kind in "sv"]
+    assert faults(index, "bad_line", "sequence", "line") == [(f"{VIDEO}_v", 2), ("uav0000087_00000_v", 1)]
+    assert faults(index, "count_mismatch", "sequence") == [(f"{VIDEO}_s",)]

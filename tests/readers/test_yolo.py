@@ -275,3 +275,15 @@ def test_real_exports(real, build, path, sequences, frames, boxes, faulty):
     assert kinds(index) - {"unsupported_shape"} == (
         {"missing_file", "missing_frames", "unknown_size"} if faulty else set()
     )
+
+
+def test_a_description_that_has_lost_its_classes_is_not_passed_over(root, build):
+    write(root, {"images/a.jpg": None, "labels/a.txt": ROW, "data.yaml": "val: images"})
+    assert column(build(root, "yolo").sequences, "split") == ["val"]
+    with pytest.raises(indexer.FramedexError, match=r"data\.yaml.*no keys"):
+        build(write(root, {"data.yaml": "nam"}), "yolo")
+
+
+def test_a_line_of_a_list_that_names_only_a_folder_is_a_problem(root, build):
+    write(one_picture(root, ROW, "train: train.txt"), {"train.txt": "images/a.jpg\nimages/"})
+    assert faults(build(root, "yolo"), "bad_line", "path", "line") == [("train.txt", 2)]

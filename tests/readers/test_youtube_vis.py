@@ -122,3 +122,9 @@ def test_real_annotations(real, build):
     index = build(real / "youtube-vis/2019-one-track", "youtube-vis")
     assert rows(index.sequences, "sequence", "split", "num_frames", "num_tracks") == [("0043f083b5", "train", 12, 1)]
     assert column(index.boxes, "frame") == column(index.table("masks"), "frame") == [8, 9, 10, 11]
+
+
+def test_a_category_that_the_file_lacks_is_a_problem(root, build):
+    write_vis(root, [track(category_id=9)])
+    index = build(root, "youtube-vis")
+    assert (column(index.tracks, "category"), column(index.problems, "kind")) == (["class 9"], ["unknown_class"])

@@ -93,15 +93,19 @@ def _parse(files: Files, path: str, numbered: list[Line], lead: tuple[int, ...] 
         if len(clean) == len(numbered) and fewest <= clean.shape[1] <= most and np.isfinite(clean[:, 0]).all():
             values[:, : len(lead)], values[:, len(lead) : len(lead) + clean.shape[1]] = lead, clean
             return values
-    doubtful, bad = thousands_lines(files, path, numbered), []
+    doubtful, bad, lengths = thousands_lines(files, path, numbered), [], {}
     for at, (number, line) in enumerate(numbered):
         if number in doubtful:
             continue
         row = None if _BROKEN_NUMBER.search(line) else split_numbers(line)
         if row and fewest <= len(row) <= most and np.isfinite(row[0]):
-            values[at, : len(lead) + len(row)] = (*lead, *row)
+            values[at, : len(lead) + len(row)], lengths[at] = (*lead, *row), len(row)
         else:
             bad.append((number, line))
+    is_last_short = lengths.pop(len(numbered) - 1, most) < min(lengths.values(), default=0)
+    if is_last_short and not files.read(path).endswith((b"\n", b"\r")):
+        values[-1] = np.nan  # Its last number may have lost digits.
+        files.report("bad_line", "the file is cut off within this line; fetch it again", path, numbered[-1][0])
     report_lines(files, path, bad, f"{'a box' if lead else 'a frame, an id, a box'} and up to 4 more numbers")
     return values
 

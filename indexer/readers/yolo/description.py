@@ -9,6 +9,7 @@ import yaml
 from indexer import limits
 from indexer.errors import UnreadableFile
 from indexer.files import Files, join
+from indexer.parsing.one_object import find_file
 from indexer.parsing.split_names import plain_split
 from indexer.parsing.text import ascii_of, decode, read_lines
 
@@ -61,6 +62,8 @@ def read_description(files: Files, base: str, path: str | None = None) -> Descri
         if others:
             reason = f"{others[0]} describes this folder too; give the path of the one to read"
             raise UnreadableFile(path, "ambiguous", reason)
+    # One of the usual name is read even if it names no classes: it may be damaged, or still give the splits.
+    path = path or find_file(files, base, _USUAL_NAMES)
     if path is None:
         return Description(base, names=class_names(files, base))
     settings = _darknet_settings(files, path) if path.lower().endswith(".data") else _yaml_settings(files, path)

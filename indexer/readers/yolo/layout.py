@@ -133,7 +133,7 @@ class _Finder:
                 if written not in folders:
                     folders[written] = self._listed_folder(path, subset, written, name)
                 self._listed[folders[written]].setdefault(stem_of(name), (name, []))[1].append(subset)
-            elif name:
+            elif written or name:
                 bad.append((number, line))
         report_lines(self._files, path, bad, "a picture's path")
 
