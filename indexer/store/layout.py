@@ -88,7 +88,8 @@ def current_generation(index: Path) -> Path:
 
 
 def numbered_generation(index: Path, number: int) -> Path:
-    kept = {int(folder.name): folder for folder in generations_in(index.resolve())}
+    folders = generations_in(index.resolve()) or [current_generation(index)]
+    kept = {own: folder for folder in folders if (own := generation_number(folder))}
     if number not in kept:
         raise FramedexError(
             f"{index} has no generation {number!r}. It was pruned, or belongs to another copy of the index. "
@@ -98,8 +99,10 @@ def numbered_generation(index: Path, number: int) -> Path:
 
 
 def generation_number(generation: Path) -> int | None:
-    """Return None for a plain copy, which has no generations."""
-    return int(generation.name) if generation.parent.name == GENERATIONS and generation.name.isdecimal() else None
+    """A plain copy is generation 1, as its first change will name it. An index in a bucket has no numbers."""
+    if generation.parent.name == GENERATIONS and generation.name.isdecimal():
+        return int(generation.name)
+    return None if (generation / ORIGIN).exists() or generation.name == CURRENT else 1
 
 
 def index_of(generation: Path) -> Path:

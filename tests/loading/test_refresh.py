@@ -117,6 +117,15 @@ def test_a_state_names_the_generation_that_resumes_and_replays_it(index):
         restored(newest, state)
 
 
+def test_a_state_saved_on_a_plain_copy_resumes_before_and_after_that_changes(index, tmp_path):
+    state = make(indexer.copy(index, path := tmp_path / "copy")).state_dict()
+    for later in NAMES[1:]:
+        resumed = make(indexer.open(path, generation=state["generation"]))
+        resumed.load_state_dict(state)
+        assert drawn(resumed) == ["cat-1"]
+        only(path, later)
+
+
 def test_a_state_replays_a_filter_on_a_column_that_was_replaced_since(index):
     state = loader.Loader(index, loader.recipes.ostrack(), samples=4, where=pl.col("wanted")).state_dict()
     replayed, _ = restored(only(index.path, "dog-1"), state)
