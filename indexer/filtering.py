@@ -57,11 +57,16 @@ def passing(rows: pl.LazyFrame, where: pl.Expr, noun: str, also: Iterable[str] =
     try:
         passes = rows.with_columns(passes=where.fill_null(False)).select("passes").collect(engine="streaming")
     except pl.exceptions.PolarsError as error:
-        columns = ", ".join(dict.fromkeys([*rows.collect_schema(), *also]))
-        raise FramedexError(f"where failed: {str(error).splitlines()[0]}. It can use: {columns}.") from None
+        raise failure_of("where", error, [*rows.collect_schema(), *also]) from None
     if passes["passes"].dtype != pl.Boolean:
         raise FramedexError(f"where must be true or false for each {noun}, but it gives {passes['passes'].dtype}.")
     return passes["passes"].to_numpy()
+
+
+def failure_of(argument: str, error: Exception, columns: Iterable[str]) -> FramedexError:
+    """Return the error for a user's expression. Polars would list only the columns that it was handed."""
+    cause = str(error).splitlines()[0].partition("; valid columns")[0]
+    return FramedexError(f"{argument} failed: {cause}. It can use: {', '.join(dict.fromkeys(columns))}.")
 
 
 def _is_row_by_row(where: pl.Expr, schema: dict[str, pl.DataType]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from indexer import FramedexError, Index
-from indexer.filtering import column_tables
+from indexer.filtering import column_tables, failure_of
 
 
 class Weights(NamedTuple):
@@ -56,9 +56,7 @@ def _numbers(rows: pl.DataFrame, weights: pl.Expr, columns: list[str]) -> np.nda
     try:
         values = rows.with_columns(weights=weights)["weights"]
     except pl.exceptions.PolarsError as error:
-        raise FramedexError(
-            f"weights failed: {str(error).splitlines()[0]}. It can use: {', '.join(columns)}."
-        ) from None
+        raise failure_of("weights", error, columns) from None
     if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
         raise FramedexError(f"weights must be a number for each track, but it gives {values.dtype}.")
     return values.cast(pl.Float64).to_numpy()

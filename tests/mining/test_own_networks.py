@@ -130,7 +130,7 @@ def test_features_in_an_array_go_with_an_embedder_and_skip_unreadable_frames(ind
         ({"features": True, "jitter": None}, "Give a pooler"),
         ({"features": False, "jitter": (0.1, 0.1)}, "Ask for features"),
         ({"features": False, "jitter": None, "pooler": lambda frame, boxes: frame}, r"\(1, 3, 240, 320\) for 3 boxes"),
-        ({"where": "colour = 'red'"}, "It can use: .*category"),
+        ({"where": "colour = 'red'"}, r'"colour"\. It can use: .*category'),
         ({"where": "frame >"}, "cannot be read"),
     ],
 )
