@@ -162,6 +162,12 @@ def test_cells_as_programs_write_them(index, tmp_path, cells, expected):
     assert column(indexer.add_columns(index, file).sequences, "value") == expected
 
 
+def test_the_cell_that_makes_numbers_text_is_named(index, tmp_path, caplog):
+    indexer.add_columns(index, write_text(tmp_path / "a.csv", "sequence,loss,sky\n007,0.5,sun\n7,#DIV/0!,fog\n"))
+    assert "loss is added as text, since '#DIV/0!'" in caplog.text
+    assert "sky is added as text" not in caplog.text
+
+
 def test_only_a_column_that_chooses_samples_invalidates_a_state(index):
     settings = {"split": "all", "where": pl.col("weather") == "rain"}
     state = pairs(indexer.add_columns(index, WEATHER), **settings).state_dict()

@@ -1,5 +1,6 @@
 """Reading and checking the columns that a user hands over."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from indexer.schema import KEYS
 _HEADINGS = Headings(("sequence",), ("dataset", "track", "frame"))
 _IN_MEMORY = "<DataFrame>"
 _EXAMPLES = 3
+
+_log = logging.getLogger("framedex")
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,16 @@ def read_given(columns: Any, datasets: list[str]) -> Given:
     given.refuse(texts.filter(is_lacking), "are incomplete", "Fill in each, with whole numbers for track and frame.")
     repeated = keys.filter(keys.is_duplicated()).unique(maintain_order=True)
     given.refuse(repeated, "are repeated", "Give one row for each, or add the keys track or frame.")
+    for name, cells in given.values.select(pl.col(pl.String)).to_dict().items():
+        _warn_of_stray_text(source, name, cells.drop_nulls())
     return given
+
+
+def _warn_of_stray_text(source: str, name: str, texts: pl.Series) -> None:
+    strays = texts.filter(texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).is_null())
+    if 0 < len(strays) <= len(texts) / 2:
+        message = "%s: %s is added as text, since %r is no number. If it should hold numbers, correct such cells."
+        _log.warning(message, source, name, strays[0])
 
 
 def _cells(columns: Any) -> Cells:
