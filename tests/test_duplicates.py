@@ -28,11 +28,11 @@ def pan(seed, count=30, step=3):
     return [scene[:, step * at : step * at + WIDTH] for at in range(count)]
 
 
-def recording(seed, count=24, side=7):
+def recording(seed, count=24, side=7, scene=None):
     """Something small crosses the view of one fixed camera, with sensor noise."""
     random, frames = np.random.default_rng(seed), []
     for x, y in np.linspace(*random.integers(4, (WIDTH - 12, HEIGHT - 12), (2, 2)), count).astype(int):
-        frame = texture(0) + random.integers(0, 4, (HEIGHT, WIDTH, 1), np.uint8)
+        frame = (texture(0) if scene is None else scene) + random.integers(0, 4, (HEIGHT, WIDTH, 1), np.uint8)
         frame[y : y + side, x : x + side] = 255
         frames.append(frame)
     return frames
@@ -121,11 +121,22 @@ def test_any_cut_of_a_long_video_is_found_though_no_frame_is_like_the_next(tmp_p
 
 
 def test_recordings_of_one_fixed_camera_are_told_from_a_copy(tmp_path):
-    sequences = {f"take {seed}": recording(seed) for seed in range(10)}
-    sequences |= {f"like path {seed}": recording(seed) for seed in (16, 57, 18, 87)}
+    """22 and 83 take one line at two speeds, 7 passes where 96 stands, and 50 hardly moves."""
+    sequences = {f"take {seed}": recording(seed) for seed in (*range(10), 16, 57, 18, 87, 22, 83, 96, 50)}
+    sequences |= {"slow copy": halved(recording(50)[8:])}
     sequences |= {"test": recording(20), "copy": halved(recording(20)[8:]), "still": recording(21)[:1]}
-    sequences |= {"empty": [texture(0)], "test still": recording(22)[:1]}
-    assert names(pairs_among(tmp_path, sequences)) == [("copy", "test")]
+    sequences |= {"empty": [texture(0)], "test still": recording(23)[:1]}
+    assert names(pairs_among(tmp_path, sequences)) == [("copy", "test"), ("slow copy", "take 50")]
+
+
+def test_copies_are_found_among_many_that_are_more_like_each_other_than_like_their_originals(tmp_path):
+    """Resizing changes a sharp background by more than a small object does."""
+    tiles = np.random.default_rng(0).integers(0, 2, (HEIGHT // 3, WIDTH // 4, 1), np.uint8).repeat(3, 0).repeat(4, 1)
+    scene, sequences = texture(0) // 2 + 60 * tiles, {}
+    for seed in range(10, 22):
+        frames = recording(seed, count=9, side=4, scene=scene)
+        sequences |= {f"test {seed}": frames, str(seed): halved(frames[3:])}
+    assert names(pairs_among(tmp_path, sequences)) == [(str(seed), f"test {seed}") for seed in range(10, 22)]
 
 
 def test_what_unrelated_videos_have_in_common_pairs_nothing(tmp_path):

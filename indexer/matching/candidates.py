@@ -14,7 +14,7 @@ from indexer.matching.sampling import Sample
 
 NEAR = 0.35  # Between signatures. A copy of a frame lies within about a tenth of this.
 
-_SAME = 0.01
+_SAME, _MAGNIFIED = 0.01, 0.2
 _TREES, _LEAF = 8, 256
 _PER_SEQUENCE = 8
 _ROWS_AT_ONCE = 2**16
@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 2**16
 
 def candidate_pairs(samples: list[Sample]) -> np.ndarray:
     """Return pairs (n, 2) of positions in `samples`, each with the lower first."""
-    kept = [_without_repeats(sample.signatures) for sample in samples]
+    kept = [_without_repeats(_magnified(sample.signatures)) for sample in samples]
     owners = np.repeat(np.arange(len(kept)), list(map(len, kept)))
     if not len(owners):
         return np.empty((0, 2), int)
@@ -32,7 +32,7 @@ def candidate_pairs(samples: list[Sample]) -> np.ndarray:
             votes = [_votes(signatures[leaf], owners[leaf]) for leaf in _leaves(signatures, random)]
         one, other, merit = map(np.concatenate, zip(*votes, strict=True))
         rows = pl.concat([*best, pl.DataFrame({"one": one, "other": other, "merit": merit})])
-        rows = rows.group_by("one", "other").max().sort("merit", "other", descending=[True, False])
+        rows = rows.group_by("one", "other").sum().sort("merit", "other", descending=[True, False])
         best = [rows.filter(pl.int_range(pl.len()).over("one") < _PER_SEQUENCE)]
     return np.unique(np.sort(best[0].select("one", "other").to_numpy(), axis=1), axis=0)
 
@@ -42,6 +42,15 @@ def distances(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     ours, theirs = ours.astype(np.float32), theirs.astype(np.float32)
     squares = np.square(ours).sum(axis=1)[:, None] + np.square(theirs).sum(axis=1) - 2 * ours @ theirs.T
     return np.sqrt(np.maximum(squares, 0))
+
+
+def _magnified(signatures: np.ndarray) -> np.ndarray:
+    """Enlarge small departures from the sequence's mean, which are all that tells recordings of one camera apart."""
+    if len(signatures) < 2:
+        return signatures
+    mean = signatures.mean(axis=0, dtype=np.float32)
+    lengths = np.linalg.norm(signatures - mean, axis=1, keepdims=True)
+    return (mean + (signatures - mean) * _MAGNIFIED / lengths.clip(_SAME, _MAGNIFIED)).astype(signatures.dtype)
 
 
 def _without_repeats(signatures: np.ndarray) -> np.ndarray:
@@ -70,14 +79,15 @@ def _leaves(signatures: np.ndarray, random: np.random.Generator) -> Iterator[np.
 def _votes(signatures: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return sequences, other sequences that are near to a frame of theirs, and the merit of each such pair.
 
-    The merit is how much nearer the other is than the crowd. A title card or a fixed camera is near to many alike.
+    A frame's merit is how much nearer the other is than the crowd, since a title card is near to many alike. The
+    frames' merits add up, so that a copy comes before a recording that has one moment in common.
     """
     sequences, starts = np.unique(owners, return_index=True)
     nearest = np.minimum.reduceat(distances(signatures, signatures), starts, axis=1)
     nearest[owners[:, None] == sequences] = np.inf
     crowd = np.sort(nearest, axis=1)[:, min(_PER_SEQUENCE, len(sequences) - 1), None]
     merits = np.where(nearest <= np.minimum(crowd, NEAR), (np.minimum(crowd, NEAR) + _SAME) / (nearest + _SAME), 0)
-    merits = np.maximum.reduceat(merits, starts, axis=0)
+    merits = np.add.reduceat(np.square(merits), starts, axis=0)
     best = np.argsort(-merits, axis=1, kind="stable")[:, :_PER_SEQUENCE]
     one, rank = np.nonzero(np.take_along_axis(merits, best, axis=1))
     return sequences[one], sequences[best[one, rank]], merits[one, best[one, rank]]

@@ -6,20 +6,21 @@ the stretch that they would then share, and the same things must move in both.
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from indexer.matching.candidates import NEAR, distances
-from indexer.matching.sampling import STRIDE, Sample, Viewer, runs
-from indexer.matching.views import View, differ, likeness, shared_change
+from indexer.matching.sampling import STRIDE, Sample, Viewer
+from indexer.matching.views import View, differ, difference, likeness, move_alike
 from indexer.media.frame_store import FrameStore
 
 _PROBES, _LEAST_MATCHING_SHARE = 7, 0.55
-_MOST_NEAR_MISSES = 1
+_MOST_CONFLICTS = 1
 _LEAST_SHARED_FRAMES = 8
-_LEAST_SHARED_CHANGE = 0.75
+_LEAST_CHANGES_IN_A_PART = 3
 _OTHER_RATES_TRIED = 4
 _HELD_FRAMES = 4  # A picture that stays for this long may be a title card.
 
@@ -67,15 +68,16 @@ class _Reel:
     def find(self, wanted: View, place: int, steps: int = STRIDE) -> tuple[int, float]:
         """Walk from a place while the frames grow more like `wanted`. Return the last place, and its likeness."""
 
-        def distance(place: int) -> float:
+        @cache
+        def error(place: int) -> float:
             view = self.view(place)
-            return np.inf if view is None else view.distance(wanted)
+            return difference(wanted, view) if view and view.distance(wanted) < NEAR else np.inf
 
         for _ in range(steps):
-            if (nearest := min((place, place - 1, place + 1), key=distance)) == place:
+            if (nearest := min((place, place - 1, place + 1), key=error)) == place:
                 break
             place = nearest
-        return place, likeness(wanted, self[place]) if distance(place) < NEAR else 0
+        return place, likeness(wanted, self[place]) if error(place) < np.inf else 0
 
     def probes(self, first: int, last: int, unlike: int) -> list[int]:
         """Return evenly spread places from `first` to `last`, and the sampled one least like the place `unlike`.
@@ -92,9 +94,10 @@ class _Reel:
         others = map(self.view, self.probes(0, self.length - 1, place))
         return not any(differ(self[place], view) for view in others if view)
 
-    def holds(self, place: int) -> bool:
+    def passes(self, place: int, still: View) -> bool:
+        """Return whether things move before and after this place, and the still shows them where they are there."""
         around = (self.view(place + step) for step in (-_HELD_FRAMES, _HELD_FRAMES))
-        return any(not differ(self[place], view) for view in around if view)
+        return all(move_alike([view, self[place]], [view, still]) for view in around if view)
 
 
 class _Comparison:
@@ -113,58 +116,53 @@ class _Comparison:
         return self._match_of(seeds[:1], 1) if seeds and self._is_one_picture(seeds[0]) else None
 
     def _seeds(self) -> Iterator[_Twin]:
-        """Yield for each of our runs the frame that is most like one of theirs, if it is the same picture."""
+        """Yield for each third of our sample the frame that is most like one of theirs, if it is the same picture."""
         ours, theirs = self._ours.sample, self._theirs.sample
-        for run in runs(self._ours.length):
-            if len(own := np.flatnonzero((run.start <= ours.places) & (ours.places < run.stop))):
-                apart = distances(ours.signatures[own], theirs.signatures)
-                one, other = np.unravel_index(apart.argmin(), apart.shape)
-                place, other_place = int(ours.places[own[one]]), int(theirs.places[other])
-                view = self._ours.view(place) if apart[one, other] < NEAR else None
-                if view and (twin := _Twin(place, *self._theirs.find(view, other_place))).score:
-                    yield twin
+        for third in np.array_split(np.arange(len(ours.places)), min(3, len(ours.places))):
+            apart = distances(ours.signatures[third], theirs.signatures)
+            # A frame that is near to all of theirs, as in a quiet scene, says little about the time.
+            doubts = np.square(apart) / apart.mean(axis=1, keepdims=True).clip(np.finfo(np.float16).eps)
+            one, other = np.unravel_index(doubts.argmin(), apart.shape)
+            place, other_place = int(ours.places[third[one]]), int(theirs.places[other])
+            view = self._ours.view(place) if apart[one, other] < NEAR else None
+            if view and (twin := _Twin(place, *self._theirs.find(view, other_place))).score:
+                yield twin
 
     def _along(self, seed: _Twin, rate: float) -> Match | None:
         """Try the alignment through `seed` at which `rate` of their frames pass for each of ours."""
         ends = (seed.place + (end - seed.other_place) / rate for end in (0, self._theirs.length - 1))
         first, last = (round(min(max(end, 0), self._ours.length - 1)) for end in ends)
-        if last - first + 1 < min(_LEAST_SHARED_FRAMES, self._ours.length, self._theirs.length):
+        if (length := last - first + 1) < min(_LEAST_SHARED_FRAMES, self._ours.length, self._theirs.length):
             return None
-        places, twins, misses, near_misses = self._ours.probes(first, last, seed.place), [], 0, 0
+        places, twins, misses = self._ours.probes(first, last, seed.place), list[_Twin](), dict[int, bool]()
         for place in places:
             expected = round(seed.other_place + (place - seed.place) * rate)
             if (view := self._ours.view(place)) is None or (theirs := self._theirs.view(expected)) is None:
                 continue
             if (twin := _Twin(place, *self._theirs.find(view, expected, math.ceil(rate)))).score:
                 twins.append(twin)
-                continue
-            # Another picture may be a title. The same scene with something else in it is another recording.
-            misses, near_misses = misses + 1, near_misses + (view.distance(theirs) < NEAR)
-            if near_misses > _MOST_NEAR_MISSES or misses > (1 - _LEAST_MATCHING_SHARE) * len(places):
+            else:
+                misses[place] = view.distance(theirs) < NEAR
+            # Another picture before or after what they share may be a title. Any other miss suggests another recording.
+            shared = range(twins[0].place, twins[-1].place) if twins else ()
+            conflicts = sum(is_same_scene or at in shared for at, is_same_scene in misses.items())
+            if conflicts > _MOST_CONFLICTS or len(misses) > (1 - _LEAST_MATCHING_SHARE) * len(places):
                 return None
-        share = len(twins) / max(len(twins) + misses, 1)
-        if share < _LEAST_MATCHING_SHARE or not self._move_alike(twins, is_whole=not misses):
+        ours, theirs = [self._ours[each.place] for each in twins], [self._theirs[each.other_place] for each in twins]
+        share = len(twins) / max(len(twins) + len(misses), 1)
+        # A part needs more proof, since it may be just an opening and a closing title.
+        if share < _LEAST_MATCHING_SHARE or (misses and sum(map(differ, ours, ours[1:])) < _LEAST_CHANGES_IN_A_PART):
             return None
-        return self._match_of(twins, round(share * (last - first + 1)))
-
-    def _move_alike(self, twins: list[_Twin], is_whole: bool) -> bool:
-        changes, before = [], twins[0]
-        for twin in twins[1:]:  # Slow motion adds up until it shows.
-            ours = self._ours[before.place], self._ours[twin.place]
-            theirs = self._theirs[before.other_place], self._theirs[twin.other_place]
-            if (change := shared_change(ours, theirs)) is not None:
-                changes.append(change)
-                before = twin
-        # A part needs more proof. It may be two titles, or two walkers whose paths cross before a fixed camera.
-        return len(changes) >= (1 if is_whole else 3) and bool(np.percentile(changes, 25) >= _LEAST_SHARED_CHANGE)
+        # So does another rate, since any two objects that follow one line can be lined up at some rate.
+        return self._match_of(twins, round(share * length)) if move_alike(ours, theirs, exactly=rate != 1) else None
 
     def _is_one_picture(self, seed: _Twin) -> bool:
-        """Return whether one sequence is just this picture, and the other is too, or shows it in passing."""
+        """Return whether both sequences are just this picture, or one is a still and the other shows it in passing."""
         sides = (self._ours, seed.place), (self._theirs, seed.other_place)
-        if not all(reel[place].has_detail() for reel, place in sides):
+        (short, place), (long, other_place) = sorted(sides, key=lambda side: side[0].length)
+        if not (short[place].has_detail() and long[other_place].has_detail() and short.shows_only(place)):
             return False
-        moving = [(reel, place) for reel, place in sides if not reel.shows_only(place)]
-        return len(moving) < len(sides) and not any(reel.holds(place) for reel, place in moving)
+        return long.shows_only(other_place) or (short.length <= _HELD_FRAMES and long.passes(other_place, short[place]))
 
     def _match_of(self, twins: list[_Twin], frames: int) -> Match:
         rows = [(self._ours.sample.rows[each.place], self._theirs.sample.rows[each.other_place]) for each in twins]

@@ -60,7 +60,7 @@ def timeline(on_disk: np.ndarray) -> np.ndarray:
     return np.arange(on_disk[0], on_disk[-1] + 1) if is_dense else on_disk
 
 
-def runs(length: int) -> list[range]:
+def _runs(length: int) -> list[range]:
     """Return the runs of places that are read in full. The middle one serves where the ends are titles or fades."""
     last = max(length - STRIDE, 0)
     return [range(start, min(start + STRIDE, length)) for start in sorted({0, last // 2, last})]
@@ -70,7 +70,7 @@ def take_samples(store: FrameStore, sequences: list[np.ndarray]) -> tuple[list[S
     """Sample the sequences with these rows. Also return the faults, as `Viewer` has them."""
     viewer, samples = Viewer(store), []
     for rows in sequences:
-        places = sorted(set(range(0, len(rows), STRIDE)).union(*runs(len(rows))))
+        places = sorted(set(range(0, len(rows), STRIDE)).union(*_runs(len(rows))))
         seen = {place: view.signature for place in places if (view := viewer.view(rows[place]))}
         signatures = np.array(list(seen.values()), np.float16).reshape(-1, SIGNATURE_LENGTH)
         samples.append(Sample(rows, np.array(list(seen), int), signatures))

@@ -1,5 +1,7 @@
 """Frames made small, and the comparisons between them that resizing and compression do not disturb."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import cv2
@@ -9,16 +11,19 @@ from PIL import Image
 from indexer.media.pictures import Picture
 
 _LONGEST_SIDE, _LEAST_DECODED_SIDE, _LEAST_COMPARED_SIDE = 192, 120, 16
-_CELLS = 12
+_CELLS, _MARGIN = 12, 0.04
 SIGNATURE_LENGTH = _CELLS**2
 
 # These are in grey levels, of 255.
 _BAR, _BESIDE_A_BAR = 10, 24
-_LEAST_CONTRAST, _DETAIL, _CHANGE, _LEAST_EDGE = 1, 2, 10, 20
+_LEAST_CONTRAST, _DETAIL, _MOTION, _LEAST_EDGE = 1, 2, 5, 20
 _COLOUR, _OTHER_COLOUR = 4, 20
 
 # These are shares of the height of the edge at a pixel.
 _ERROR, _TIMES_THE_USUAL_ERROR, _MOST_ERROR = 0.25, 6, 0.9
+
+# The motion that a copy does not share is a small part of all its motion, or no more than its noise explains.
+_UNSHARED, _TIMES_THE_NOISE, _MOST_UNSHARED = 0.15, 2, 0.5
 
 _LEAST_CORRELATION = 0.88
 _LEAST_DETAILED_SHARE = 0.05
@@ -54,61 +59,80 @@ class View(NamedTuple):
         layout = _layout(pixels[..., 0])
         return cls(pixels, layout / np.linalg.norm(layout)) if layout.std() >= _LEAST_CONTRAST else None
 
+    @property
+    def grey(self) -> np.ndarray:
+        return self.pixels[..., 0]
+
     def distance(self, other: "View") -> float:
         return float(np.linalg.norm(self.signature - other.signature))
 
     def has_detail(self) -> bool:
         """Return whether there is enough in the frame to know it by, without any motion."""
-        return bool((np.abs(_detail(self.pixels[..., 0].astype(np.float32))) > _DETAIL).mean() >= _LEAST_DETAILED_SHARE)
+        return bool((np.abs(_detail(self.grey.astype(np.float32))) > _DETAIL).mean() >= _LEAST_DETAILED_SHARE)
 
 
 def likeness(one: View, other: View) -> float:
     """Return the correlation of two frames' details, or 0 unless they are the same picture in every part."""
-    ours, theirs = _at_one_size(one, other)
+    ours, theirs = _at_one_size(one.pixels, other.pixels)
     correlation = _cosine(_detail(ours[..., 0]), _detail(theirs[..., 0]))
     if correlation < _LEAST_CORRELATION or _differ_in_a_part(ours[..., 0], theirs[..., 0]):
         return 0
     return 0 if _differ_in_colour(ours[..., 1:] - 128, theirs[..., 1:] - 128) else correlation
 
 
-def shared_change(ours: tuple[View, View], theirs: tuple[View, View]) -> float | None:
-    """Return the correlation of what changes between two frames of each sequence, or None if nothing does.
+def difference(one: View, other: View) -> float:
+    """Return how far two frames are apart, in grey levels. Unlike `View.distance`, it notices a small step."""
+    ours, theirs = _at_one_size(one.grey, other.grey)
+    return _rms(ours - _exposed_as(ours, theirs))
 
-    A fade is no change. Whatever stands still has no say, so recordings of one fixed camera get about 0.
+
+def move_alike(ours: Sequence[View], theirs: Sequence[View], exactly: bool = False) -> bool:
+    """Return whether something moves in these matching frames of two sequences, and does so alike in both.
+
+    In one frame, an object that is a pixel off looks like an error of compression. Over several frames it does not.
+    With `exactly`, the moving parts may differ by no more than the rest of the picture explains.
     """
-    before, after, their_before, their_after = (each[..., 0] for each in _at_one_size(*ours, *theirs))
-    change, their_change = _change(before, after), _change(their_before, their_after)
-    moved = np.maximum(np.abs(change), np.abs(their_change)) > _CHANGE
-    return _cosine(change[moved], their_change[moved]) if moved.any() else None
+    our_greys, their_greys = np.split(_at_one_size(*(view.grey for view in (*ours, *theirs))), 2)
+    their_greys = np.stack(list(map(_exposed_as, our_greys, their_greys)))
+    motion, their_motion = _motion(our_greys), _motion(their_greys)
+    moved = np.maximum(np.abs(motion), np.abs(their_motion)) > _MOTION
+    if not moved.any():
+        return False
+    shared, unshared = _rms((motion + their_motion)[moved]) / 2, _rms((motion - their_motion)[moved])
+    noise = _rms((our_greys - their_greys)[~moved])
+    allowed = math.hypot(_TIMES_THE_NOISE * noise, 0 if exactly else _UNSHARED * shared)
+    return unshared <= min(allowed, _MOST_UNSHARED * shared)
 
 
 def differ(one: View, other: View) -> bool:
-    """Return whether anything changes between two frames of a sequence."""
-    return shared_change((one, other), (one, other)) is not None
+    """Return whether anything moves between two frames of a sequence."""
+    return bool(np.abs(_motion(_at_one_size(one.grey, other.grey))).max() > _MOTION)
 
 
 def _bar(levels: np.ndarray) -> float:
     """Return the thickness of the black bars at both ends of these rows' levels. Shadows have no such sharp edge."""
     outer = np.maximum(levels, levels[::-1])[: len(levels) * 2 // 5]
     edge = int(np.argmax(outer > _BAR)) if len(outer) else 0
-    if not edge or min(side[edge : edge + 3].max() for side in (levels, levels[::-1])) < _BESIDE_A_BAR:
+    beside = slice(edge + 1, edge + 2 + len(levels) // 32)  # A thin line's level would depend on the frame's size.
+    if not edge or min(side[beside].mean() for side in (levels, levels[::-1])) < _BESIDE_A_BAR:
         return 0
     return edge + 1 - float(outer[edge] / outer[edge : edge + 2].max())  # The row at the edge is partly bar.
 
 
 def _layout(grey: np.ndarray) -> np.ndarray:
     """Return the levels of a grid of cells, less their mean. It leaves out the margin, where copies differ most."""
-    side = 2 * _CELLS + 2
-    halves = cv2.resize(grey.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)[1:-1, 1:-1]
-    cells = halves.reshape(_CELLS, 2, _CELLS, 2).mean(axis=(1, 3)).ravel()
+    height, width = grey.shape
+    box = _MARGIN * width, _MARGIN * height, (1 - _MARGIN) * width, (1 - _MARGIN) * height
+    cells = np.ravel(Image.fromarray(grey.astype(np.float32)).resize((_CELLS, _CELLS), Image.Resampling.BILINEAR, box))
     return cells - cells.mean()
 
 
-def _at_one_size(*views: View) -> list[np.ndarray]:
-    height, width, _ = np.min([view.pixels.shape for view in views], axis=0).tolist()
-    resized = (Image.fromarray(view.pixels).resize((width, height), Image.Resampling.BICUBIC) for view in views)
+def _at_one_size(*pixels: np.ndarray) -> np.ndarray:
+    """Return grey or coloured frames in one float32 stack, at the size of the smallest."""
+    height, width = (min(each.shape[axis] for each in pixels) for axis in (0, 1))
+    resized = (Image.fromarray(each).resize((width, height), Image.Resampling.BICUBIC) for each in pixels)
     # The outermost pixels may hold some of a bar.
-    return [cv2.GaussianBlur(np.asarray(each, np.float32)[1:-1, 1:-1], (0, 0), 0.7) for each in resized]
+    return np.stack([cv2.GaussianBlur(np.asarray(each, np.float32)[1:-1, 1:-1], (0, 0), 0.7) for each in resized])
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
@@ -117,14 +141,15 @@ def _detail(grey: np.ndarray) -> np.ndarray:
 
 def _exposed_as(model: np.ndarray, grey: np.ndarray) -> np.ndarray:
     """Return `grey` with the brightness and the contrast of `model`."""
-    return (grey - grey.mean()) * (model.std() / max(grey.std(), _LEAST_CONTRAST)) + model.mean()
+    (mean, contrast), (its_mean, its_contrast) = (np.ravel(cv2.meanStdDev(each)).tolist() for each in (grey, model))
+    return (grey - mean) * (its_contrast / max(contrast, _LEAST_CONTRAST)) + its_mean
 
 
-def _change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The brighter frame is dimmed to match the other, since the reverse would amplify noise."""
-    if before.std() > after.std():
-        return after - _exposed_as(after, before)
-    return _exposed_as(before, after) - before
+def _motion(greys: np.ndarray) -> np.ndarray:
+    """Return frames (n, h, w) less what stands still in them. A fade is no motion."""
+    greys = greys - greys.mean(axis=(1, 2), keepdims=True)
+    contrasts = greys.std(axis=(1, 2), keepdims=True)
+    return greys - contrasts * greys.sum(axis=0) / max(contrasts.sum(), _LEAST_CONTRAST)
 
 
 def _differ_in_a_part(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -139,6 +164,10 @@ def _differ_in_colour(ours: np.ndarray, theirs: np.ndarray) -> bool:
     """Compression keeps colour only coarsely, and a grey copy has none."""
     has_colour = min(np.abs(ours).max(), np.abs(theirs).max()) > _COLOUR
     return bool(has_colour and np.abs(cv2.GaussianBlur(ours - theirs, (0, 0), 2)).max() > _OTHER_COLOUR)
+
+
+def _rms(values: np.ndarray) -> float:
+    return math.sqrt(np.square(values).sum() / max(values.size, 1))
 
 
 def _cosine(one: np.ndarray, other: np.ndarray) -> float:
