@@ -104,7 +104,9 @@ def read_dataset(
                 break
         if tally.repeated & settled:
             raise FramedexError(f"{source.root}: two sequences are named {min(tally.repeated)!r}. Rename one.")
-        found = [_refused(each, in_doubt[id(each)]) if id(each) in in_doubt else each for each in found]
+        if len(in_doubt) >= tally.sequences > 0:
+            raise FramedexError(f"{source.root}/{next(iter(in_doubt.values())).refusal()}.")
+        found = [_refused(each, in_doubt.get(id(each))) for each in found]
         found, settled = with_distinct_names(found, tally.repeated, files, pool), settled | tally.repeated
         members = {name: members[name] | matched for name, (matched, _) in matches.items()}
 
@@ -231,8 +233,9 @@ def _run(
     return _Rows(tables, flat.slots(), flat.mask_slots(), splits, names, numberings)
 
 
-def _refused(job: Job, numbering: Numbering) -> Job:
-    return replace(job, read=partial(_refuse, job, numbering))
+def _refused(job: Job | Part, doubt: Numbering | None) -> Job | Part:
+    """Return a job that only reports the `doubt`, if there is one."""
+    return replace(job, read=partial(_refuse, job, doubt)) if doubt and isinstance(job, Job) else job
 
 
 def _refuse(job: Job, numbering: Numbering, files: Files) -> NoReturn:

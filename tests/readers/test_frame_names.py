@@ -99,6 +99,7 @@ def test_a_sequence_that_may_count_from_0_or_from_1_is_left_out(root, tmp_path, 
 
 def test_sequences_that_all_lack_an_end_do_not_vouch_for_each_other(root, build):
     write_other_sequence(root, "lasot", [1, 2])
+    write_text(root / "testing_set.txt", "gone-1")  # This fault must not hide the cause.
     with pytest.raises(indexer.FramedexError, match=r"neither image 0 nor image 3.*restore the missing images"):
         build(write_sequence(root, "lasot", ["1.jpg", "2.jpg"]), "lasot")
 

@@ -27,7 +27,8 @@ def numbered_frames(files: Files, images: NumberedImages, rows: Rows, path: str,
     # One image for each frame, with numbers that are plainly not the frames', shows a start or a step.
     is_excerpt = len(images) == rows.last and images.count_from(1) > rows.last + 1
     if len(rows):  # Rows carry their frames' numbers, so missing last images alone cast no doubt on them.
-        images.note_numbering(1, last if (last := length or rows.last) == images.count_from(1) else None)
+        last = length or rows.last
+        images.note_numbering(1, last if last == images.count_from(1) else None)
     images.align(1, length or (rows.last if is_excerpt else None))
     check_stated_length(rows.last, len(rows) + len(images), path)
     count = max(length, images.count_from(1), rows.last)
