@@ -12,6 +12,7 @@ from pycocotools import mask as coco
 import loader
 from indexer.media.rle import Rle, extents, from_pixels
 from tests.datasets import write_image, write_text
+from tests.readers.more_samples import sa_v_val
 from tests.readers.tables import BOX, column, faults, rows
 from tests.videos import shown_number, write_video
 
@@ -201,3 +202,9 @@ def test_real_annotations(real, build):
     counts = index.boxes.group_by("automatic").agg(pl.col("track").n_unique(), pl.col("present").sum())
     assert sorted(counts.collect().rows()) == [(False, 5, 480), (True, 9, 952)]
     assert column(index.problems, "kind") == ["missing_frames"]
+
+
+def test_an_object_without_masks_is_a_problem(root, build):
+    sa_v_val(root)
+    (root / f"sav_val/Annotations_6fps/{NAME}/001").mkdir()
+    assert faults(build(root, "sa-v"), "missing_file", "path") == [(f"sav_val/Annotations_6fps/{NAME}",)]

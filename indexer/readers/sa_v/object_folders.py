@@ -74,6 +74,8 @@ def _read(files: Files, name: str, folders: list[str]) -> Sequence:
     for place, each in enumerate(names):
         own = mask_names(files, folder := join(mask_folder, each), images, image_folder)
         paths[int(each) if are_numbers else place] = {number: join(folder, own[number]) for number in sorted(own)}
+    if not paths or not all(paths.values()):
+        files.report("missing_file", "it lacks the masks of an object, or of all; restore them", mask_folder)
     labelled = {number for own in paths.values() for number in own}
     numbers = sorted({*labelled, *images.numbers})
     is_official = numbers[:1] == [0] and not any(number % STRIDE for number in labelled)
