@@ -1,6 +1,7 @@
 """Whether a copy's images count from 0 or from 1, which decides the image that each line of labels is about.
 
-Images 1 and 2 with three lines may lack image 0 or image 3. Only the dataset's other sequences can tell which.
+Images 1 and 2 with three lines may lack image 0 or image 3. They count as the format does, unless the dataset's other
+sequences show that this copy was numbered anew.
 """
 
 from collections import Counter
@@ -15,7 +16,6 @@ class Evidence(Enum):
 
     USUAL = auto()  # They count from the format's own first number.
     OTHER = auto()  # They count from 0 where 1 is usual, or the reverse.
-    EITHER = auto()  # One image is missing at an end, and it may be at either.
     CUT_SHORT = auto()  # The last images are missing, and so is image 0 if there was one.
     NO_LENGTH = auto()  # There is no image 0, and the labels do not say where the images end.
 
@@ -40,7 +40,7 @@ class Numbering:
             return None
         if lines is None or numbers[-1] > lines:
             return cls(folder, Evidence.NO_LENGTH, None)
-        return cls(folder, Evidence.EITHER if numbers[-1] == lines - 1 else Evidence.CUT_SHORT, lines)
+        return cls(folder, Evidence.CUT_SHORT, lines)
 
     def refusal(self) -> UnreadableFile:
         """Return the error that leaves the sequence out."""
@@ -56,11 +56,7 @@ class Numbering:
 
 def doubtful(found: Counter[Evidence]) -> set[Evidence]:
     """Return the kinds of sequence that cannot be trusted to count as usual, in a dataset with this many of each."""
-    kinds = set()
-    if found[Evidence.OTHER] or not found[Evidence.USUAL]:
-        kinds.add(Evidence.EITHER)
-    if found[Evidence.OTHER]:
-        kinds.add(Evidence.CUT_SHORT)
+    kinds = {Evidence.CUT_SHORT} if found[Evidence.OTHER] else set()
     if found[Evidence.OTHER] > found[Evidence.USUAL] + found[Evidence.NO_LENGTH]:
         kinds.add(Evidence.NO_LENGTH)
     return kinds

@@ -56,7 +56,7 @@ def splits_of(path):
 
 def without_frames(root, count):
     write_lasot(root, {f"cat-{number}": 2 for number in range(count)})
-    for frame in root.glob("*/*/img/00000001.jpg"):
+    for frame in root.glob("*/*/img/00000002.jpg"):
         frame.unlink()
     return root
 
@@ -143,7 +143,7 @@ def test_mistakes_get_a_message(framedex, data, tmp_path, flags, cause):
 def test_many_problems_make_a_short_summary(framedex, tmp_path):
     done = framedex("build", tmp_path / "index", without_frames(tmp_path / "data", 30))
     assert (done.code, len(done.rows)) == (0, 4)
-    assert "missing_frames (30 errors), such as lasot: cat/cat-0/img/00000001.jpg: 1 of 2 frames" in done.out
+    assert "missing_frames (30 errors), such as lasot: cat/cat-0/img/00000002.jpg: 1 of 2 frames" in done.out
 
 
 def test_strict_judges_only_the_datasets_just_built(framedex, data, tmp_path):

@@ -104,8 +104,6 @@ def read_dataset(
                 break
         if tally.repeated & settled:
             raise FramedexError(f"{source.root}: two sequences are named {min(tally.repeated)!r}. Rename one.")
-        if len(in_doubt) >= tally.sequences > 0:
-            raise FramedexError(f"{source.root}/{next(iter(in_doubt.values())).refusal()}.")
         found = [_refused(each, in_doubt.get(id(each))) for each in found]
         found, settled = with_distinct_names(found, tally.repeated, files, pool), settled | tally.repeated
         members = {name: members[name] | matched for name, (matched, _) in matches.items()}

@@ -90,9 +90,9 @@ def test_missing_frames_and_unusable_boxes_are_never_drawn(tmp_path):
     root = write_lasot(tmp_path / "lasot", {"cat-1": 7})
     lines = "5,5,9,9\n-1,-1,-1,-1\n10,10,0,20\nNaN,NaN,NaN,NaN\n70,5,9,9\n50,40,18,12\n5,5,9,9\n"
     write_text(root / "cat/cat-1/groundtruth.txt", lines)
-    (root / "cat/cat-1/img/00000001.jpg").unlink()
+    (root / "cat/cat-1/img/00000007.jpg").unlink()
     index = indexer.build(tmp_path / "index", root)
-    assert set(pairs(index, 200)["frame"]) == {5, 6}
+    assert set(pairs(index, 200)["frame"]) == {0, 5}
     clipped = loader.Loader(index, recipes.siam_rcnn(short_edge=96), where=pl.col("frame") == 5).sample(0)
     assert clipped["target_boxes"].tolist() == [[[100, 80, 128, 96]]]
 

@@ -67,7 +67,7 @@ def test_each_box_finds_its_image(tmp_path, build, format):
 
 @pytest.mark.parametrize("format", LAYOUTS)
 def test_a_missing_first_image_moves_no_box(root, build, format):
-    names = ["img2.jpg", "img3.jpg"]
+    names = ["img1.jpg", "img2.jpg"] if format == "trackingnet" else ["img2.jpg", "img3.jpg"]
     index = build(write_sequence(root, format, names), format)
     assert images_of_boxes(index) == [None, *names]
     assert "missing_frames" in column(index.problems, "kind")
@@ -97,11 +97,10 @@ def test_a_sequence_that_may_count_from_0_or_from_1_is_left_out(root, tmp_path, 
     assert set(column(index.frames, "exists")) == {True}
 
 
-def test_sequences_that_all_lack_an_end_do_not_vouch_for_each_other(root, build):
+def test_without_a_sign_of_other_numbering_the_format_decides(root, build):
     write_other_sequence(root, "lasot", [1, 2])
-    write_text(root / "testing_set.txt", "gone-1")  # This fault must not hide the cause.
-    with pytest.raises(indexer.FramedexError, match=r"neither image 0 nor image 3.*restore the missing images"):
-        build(write_sequence(root, "lasot", ["1.jpg", "2.jpg"]), "lasot")
+    index = build(write_sequence(root, "lasot", ["1.jpg", "2.jpg"]), "lasot")
+    assert images_of_boxes(index, sequence="cat-2") == ["1.jpg", "2.jpg", None]
 
 
 @pytest.mark.parametrize(("first", "sequences"), [(0, 1), (1, 2)])
