@@ -217,6 +217,16 @@ def test_a_refresh_forgets_a_sequence_whose_pictures_changed(path, tmp_path, cap
     assert trained_on(path) == {"copy", "b", "c"}
 
 
+def test_a_refresh_keeps_a_pair_of_which_a_few_frames_changed_or_left(path, tmp_path):
+    shown = indexer.duplicates(path, workers=1)["frame"].item()
+    table = pl.read_csv(tmp_path / "ours/boxes.csv")
+    table.filter(pl.col("path") != f"0/{shown:04d}.jpg").write_csv(tmp_path / "ours/boxes.csv")
+    write_frames(tmp_path / "ours/0", halved(pan(9, 2)))
+    indexer.build(path, workers=1)
+    assert trained_on(path) == {"b", "c"}
+    assert run("info", path, "--html", tmp_path / "page.html") == 0
+
+
 def test_a_rejected_pair_is_not_found_again_until_all_is_forgotten(path, capsys):
     indexer.duplicates(path, workers=1)
     assert run("duplicates", path, "--reject", "ours/b", "theirs/test") == 1

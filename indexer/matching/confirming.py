@@ -18,9 +18,10 @@ from indexer.matching.views import View, differ, difference, likeness, move_alik
 from indexer.media.frame_store import FrameStore
 
 _PROBES, _LEAST_MATCHING_SHARE = 7, 0.55
+_LEAST_PARTS, _LONGEST_PART = 3, 256
 _MOST_CONFLICTS = 1
 _LEAST_SHARED_FRAMES = 8
-_LEAST_CHANGES_IN_A_PART = 3
+_LEAST_CHANGES = 3
 _OTHER_RATES_TRIED = 4
 _HELD_FRAMES = 4  # A picture that stays for this long may be a title card.
 
@@ -95,7 +96,7 @@ class _Reel:
         return not any(differ(self[place], view) for view in others if view)
 
     def passes(self, place: int, still: View) -> bool:
-        """Return whether things move before and after this place, and the still shows them where they are there."""
+        """Return whether things move before and after this place, and the still shows them as they are at it."""
         around = (self.view(place + step) for step in (-_HELD_FRAMES, _HELD_FRAMES))
         return all(move_alike([view, self[place]], [view, still]) for view in around if view)
 
@@ -116,14 +117,15 @@ class _Comparison:
         return self._match_of(seeds[:1], 1) if seeds and self._is_one_picture(seeds[0]) else None
 
     def _seeds(self) -> Iterator[_Twin]:
-        """Yield for each third of our sample the frame that is most like one of theirs, if it is the same picture."""
+        """Yield for each part of our sample the frame that is most like one of theirs, if it is the same picture."""
         ours, theirs = self._ours.sample, self._theirs.sample
-        for third in np.array_split(np.arange(len(ours.places)), min(3, len(ours.places))):
-            apart = distances(ours.signatures[third], theirs.signatures)
+        count = len(ours.places)
+        for part in np.array_split(np.arange(count), min(_LEAST_PARTS + count // _LONGEST_PART, count)):
+            apart = distances(ours.signatures[part], theirs.signatures)
             # A frame that is near to all of theirs, as in a quiet scene, says little about the time.
             doubts = np.square(apart) / apart.mean(axis=1, keepdims=True).clip(np.finfo(np.float16).eps)
             one, other = np.unravel_index(doubts.argmin(), apart.shape)
-            place, other_place = int(ours.places[third[one]]), int(theirs.places[other])
+            place, other_place = int(ours.places[part[one]]), int(theirs.places[other])
             view = self._ours.view(place) if apart[one, other] < NEAR else None
             if view and (twin := _Twin(place, *self._theirs.find(view, other_place))).score:
                 yield twin
@@ -137,12 +139,12 @@ class _Comparison:
         places, twins, misses = self._ours.probes(first, last, seed.place), list[_Twin](), dict[int, bool]()
         for place in places:
             expected = round(seed.other_place + (place - seed.place) * rate)
-            if (view := self._ours.view(place)) is None or (theirs := self._theirs.view(expected)) is None:
+            if (view := self._ours.view(place)) is None or (other := self._theirs.view(expected)) is None:
                 continue
             if (twin := _Twin(place, *self._theirs.find(view, expected, math.ceil(rate)))).score:
                 twins.append(twin)
             else:
-                misses[place] = view.distance(theirs) < NEAR
+                misses[place] = view.distance(other) < NEAR
             # Another picture before or after what they share may be a title. Any other miss suggests another recording.
             shared = range(twins[0].place, twins[-1].place) if twins else ()
             conflicts = sum(is_same_scene or at in shared for at, is_same_scene in misses.items())
@@ -150,8 +152,8 @@ class _Comparison:
                 return None
         ours, theirs = [self._ours[each.place] for each in twins], [self._theirs[each.other_place] for each in twins]
         share = len(twins) / max(len(twins) + len(misses), 1)
-        # A part needs more proof, since it may be just an opening and a closing title.
-        if share < _LEAST_MATCHING_SHARE or (misses and sum(map(differ, ours, ours[1:])) < _LEAST_CHANGES_IN_A_PART):
+        # A partial match needs more proof, since it may be just an opening and a closing title.
+        if share < _LEAST_MATCHING_SHARE or (misses and sum(map(differ, ours, ours[1:])) < _LEAST_CHANGES):
             return None
         # So does another rate, since any two objects that follow one line can be lined up at some rate.
         return self._match_of(twins, round(share * length)) if move_alike(ours, theirs, exactly=rate != 1) else None

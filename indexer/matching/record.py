@@ -83,7 +83,7 @@ def lower_first(pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def renewed(record: Record, index: Tables, dataset: str, pool: Pool, thorough: bool = False) -> Record:
-    """Return the record without the dataset's sequences whose evidence has changed or has left them."""
+    """Return the record without the dataset's sequences in which most of the evidence has changed or is gone."""
     own = record.evidence.filter(dataset=dataset)
     if own.is_empty():
         return record
@@ -92,11 +92,12 @@ def renewed(record: Record, index: Tables, dataset: str, pool: Pool, thorough: b
     own = own.join(places, ["sequence", "path"], "left")
     stamps = own.drop_nulls(["now", "size"]).select(STAMPS.names()).unique("path")
     changes = find_changes(index, dataset, stamps, pool, thorough)
-    stale = own.filter(pl.col("now").is_null() | pl.col("path").is_in(changes.changed)).select(ONE).unique()
+    is_lost = pl.col("now").is_null() | pl.col("path").is_in(changes.changed)
+    stale = own.filter(is_lost.mean().over(ONE) > 0.5).select(ONE).unique()  # One mended frame must open no leak.
     if len(stale):
         message = "Duplicates in %s whose pictures have changed are forgotten: %d. `framedex duplicates` looks again."
         _log.warning(message, dataset, len(stale))
-    own, pairs = own.join(stale, ONE, "anti").update(changes.touched, on="path"), record.pairs
+    own, pairs = own.filter(~is_lost).join(stale, ONE, "anti").update(changes.touched, on="path"), record.pairs
     for _ in range(2):  # once for each side
         moved = pairs.join(stale, ONE, "anti").join(own.select(*ONE, "frame", "now"), [*ONE, "frame"], "left")
         pairs = swapped(moved.with_columns(frame=pl.coalesce("now", "frame")).drop("now"))

@@ -123,8 +123,8 @@ def _layout(grey: np.ndarray) -> np.ndarray:
     """Return the levels of a grid of cells, less their mean. It leaves out the margin, where copies differ most."""
     height, width = grey.shape
     box = _MARGIN * width, _MARGIN * height, (1 - _MARGIN) * width, (1 - _MARGIN) * height
-    cells = np.ravel(Image.fromarray(grey.astype(np.float32)).resize((_CELLS, _CELLS), Image.Resampling.BILINEAR, box))
-    return cells - cells.mean()
+    cells = np.array(Image.fromarray(grey.astype(np.float32)).resize((_CELLS, _CELLS), Image.Resampling.BILINEAR, box))
+    return cells.ravel() - cells.mean()
 
 
 def _at_one_size(*pixels: np.ndarray) -> np.ndarray:
