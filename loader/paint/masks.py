@@ -1,6 +1,7 @@
 """Reading objects' masks, and taking them through the windows."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
@@ -28,23 +29,26 @@ class Masks:
 
         `tracks` are (n, V, N), and -1 gives zeros. So does a track without a mask, where it `may_lack` one.
         """
-        is_wanted = (tracks != NONE).reshape(len(record), -1).tolist()
-        masks = (mask for at in np.ndindex(tracks.shape[:2]) for mask in self._read(record, at, tracks, may_lack))
+        is_wanted = tracks != NONE
+        masks, is_asked = self._read(record, tracks, is_wanted, may_lack), is_wanted.reshape(len(record), -1).tolist()
         # Each track gets a copy of its window, and the painter asks for their masks in order.
         painter = Painter(record.frames, record.windows.repeated(tracks.shape[2]))
-        painter.masks(out, lambda sample, window: next(masks) if is_wanted[sample][window] else None)
+        painter.masks(out, lambda sample, window: next(masks) if is_asked[sample][window] else None)
 
     def _read(
-        self, record: Record, window: tuple[int, ...], tracks: np.ndarray, may_lack: np.ndarray
+        self, record: Record, tracks: np.ndarray, is_wanted: np.ndarray, may_lack: np.ndarray
     ) -> Iterator[np.ndarray | None]:
-        """Yield the masks of one window's tracks, at the size of its frame."""
-        catalog, at = record.catalog, (window[0], record.windows.shown[window[1]])
-        track, row = tracks[window][is_used := tracks[window] != NONE], int(record.rows[at])
-        slots, ids = catalog.tracks.slot(track, record.frame[at]).tolist(), catalog.tracks.id[track].tolist()
-        height, width = record.sizes[at].tolist()
-        masks = self._store.masks(row, slots, ids, (width, height), record.read) if ids else ()
-        for name, mask, is_optional in zip(ids, masks, may_lack[window][is_used].tolist(), strict=True):
-            if mask is None and not is_optional:
-                reason = f"object {name} has no mask here; add one"
-                raise UnreadableFile(catalog.frames.path(row), "missing_file", reason)
-            yield mask
+        """Yield the wanted masks at their frames' sizes. Those of one frame come from one reading of its file."""
+        catalog, track, (sample, window, _) = record.catalog, tracks[is_wanted], is_wanted.nonzero()
+        at = sample, record.windows.shown[window]
+        of_frames = sample, record.rows[at], *record.sizes[at].T
+        of_objects = catalog.tracks.slot(track, record.frame[at]), catalog.tracks.id[track], may_lack[is_wanted]
+        entries = np.column_stack([*of_frames, *of_objects]).tolist()
+        for (_, row, height, width), own in groupby(entries, lambda entry: entry[:4]):
+            slots, ids, optional = zip(*(entry[4:] for entry in own), strict=True)
+            masks = self._store.masks(row, slots, ids, (width, height), record.read)
+            for name, mask, is_optional in zip(ids, masks, optional, strict=True):
+                if mask is None and not is_optional:
+                    reason = f"object {name} has no mask here; add one"
+                    raise UnreadableFile(catalog.frames.path(row), "missing_file", reason)
+                yield mask
