@@ -229,6 +229,8 @@ def test_a_refresh_keeps_a_pair_of_which_a_few_frames_changed_or_left(path, tmp_
 
 def test_a_rejected_pair_is_not_found_again_until_all_is_forgotten(path, capsys):
     indexer.duplicates(path, workers=1)
+    with pytest.raises(TypeError, match="must be a Polars DataFrame"):
+        indexer.reject_duplicates(path, [("ours/copy", "theirs/test")])
     assert run("duplicates", path, "--reject", "ours/b", "theirs/test") == 1
     assert "does not pair ours/b and theirs/test" in capsys.readouterr().err
     assert run("duplicates", path, "--reject", "theirs/test", "ours/copy") == 0

@@ -63,6 +63,8 @@ def reject_duplicates(index: str | Path | Index, pairs: pl.DataFrame) -> Index:
 
     Only the four columns of names are read, and their two sides may be in either order. No later search pairs them.
     """
+    if not isinstance(pairs, pl.DataFrame):
+        raise TypeError(f"pairs must be a Polars DataFrame, as `indexer.duplicates` gives, not {type(pairs).__name__}")
     index = as_index(index)
     if missing := [name for name in PAIR if name not in pairs.columns]:
         raise FramedexError(f"The pairs lack {', '.join(missing)}. Give rows of `indexer.duplicates`.")
