@@ -35,10 +35,11 @@ class Supplied:
         self, items: Table | None, embeddings: Table | Array | None, features: Array | None, jittered: Array | None
     ) -> None:
         self._is_table = embeddings is not None and not is_array(embeddings)
+        kinds = "a path, a Polars DataFrame or LazyFrame"
         if self._is_table and not isinstance(embeddings, Table):
-            raise TypeError(f"embeddings must be an array, a tensor, a path or a Polars frame, not {type(embeddings)}")
+            raise TypeError(f"embeddings must be an array, a tensor, {kinds}, not {type(embeddings).__name__}")
         if items is not None and not isinstance(items, Table):
-            raise TypeError(f"items must be a path or a Polars frame, not {type(items)}")
+            raise TypeError(f"items must be {kinds}, not {type(items).__name__}")
         if self._is_table == (items is not None):
             raise FramedexError(
                 "A file or frame of embeddings names its own boxes. Leave out `items`, or give an array in memory."
