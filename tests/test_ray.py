@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 import torch
 
@@ -138,7 +139,7 @@ def colours(log, fuse):
 
 def have_ended(processes):
     """Waits up to a minute for these processes to end."""
-    psutil, deadline = pytest.importorskip("psutil"), time.monotonic() + 60
+    deadline = time.monotonic() + 60
     while (alive := any(map(psutil.pid_exists, map(int, processes)))) and time.monotonic() < deadline:
         time.sleep(0.05)
     return not alive
