@@ -8,6 +8,7 @@ import polars as pl
 import polars.selectors as cs
 import typer
 
+from framedex.arguments import Format
 from framedex.terminal import counted, printable, show, show_table
 
 _ROWS_IN_A_TABLE = 500
@@ -17,6 +18,10 @@ _NAME_WITH_LEADING_DASH = r"^-[\w./-]*$"  # YouTube ids: no spreadsheet function
 _CONTROLS_THAT_JSON_ALLOWS = re.compile("[\x7f-\x9f]")
 
 
+def print_as(format: Format, result: pl.DataFrame) -> None:
+    {Format.TABLE: print_table, Format.CSV: _print_csv, Format.JSON: _print_json}[format](result)
+
+
 def print_table(result: pl.DataFrame) -> None:
     cells = _flat(result.head(_ROWS_IN_A_TABLE)).cast(pl.String).fill_null("null")
     show_table(result.columns, cells.iter_rows(), numeric=result.select(cs.numeric()).columns)
@@ -24,14 +29,14 @@ def print_table(result: pl.DataFrame) -> None:
         show(f"The first {len(cells):,} of {counted(len(result), 'row')}. Use --format csv or json for them all.")
 
 
-def print_csv(result: pl.DataFrame) -> None:
+def _print_csv(result: pl.DataFrame) -> None:
     header = pl.DataFrame([result.columns], orient="row")
     for rows in (header, *result.iter_slices(_ROWS_PER_WRITE)):
         text = _flat(rows).with_columns(_never_a_formula(cs.string())).write_csv(include_header=False)
         _write(printable(text, keep="\n") if sys.stdout.isatty() else text)
 
 
-def print_json(result: pl.DataFrame) -> None:
+def _print_json(result: pl.DataFrame) -> None:
     """One array of objects. JSON has no NaN or infinity, so they become null."""
     _write("[")
     for number, rows in enumerate(_bytes_as_hex(result).iter_slices(_ROWS_PER_WRITE)):

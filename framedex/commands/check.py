@@ -27,7 +27,7 @@ def check(
 ) -> None:
     """Find missing, damaged and changed files, and exit 1 if there are any."""
     import indexer
-    from framedex.results import print_csv, print_json
+    from framedex.results import print_as
 
     if redownload and format != Format.TABLE:
         raise typer.BadParameter("it prints plain lines, and so takes no --format", param_hint="--redownload")
@@ -37,8 +37,10 @@ def check(
     )
     if redownload:
         _show_sequences_to_fetch(faults)
+    elif format == Format.TABLE:
+        _show_faults(faults)
     else:
-        {Format.TABLE: _show_faults, Format.CSV: print_csv, Format.JSON: print_json}[format](faults)
+        print_as(format, faults)
     if update:
         tell("The index now records this check.")
     if len(faults):

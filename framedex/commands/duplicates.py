@@ -37,7 +37,7 @@ def duplicates(
     import indexer
     from framedex.pairs import PAIRS_DRAWN, pair_sheet
     from framedex.pictures import save_picture
-    from framedex.results import print_csv, print_json, print_table
+    from framedex.results import print_as
     from indexer.outputs import require_writable
 
     index = indexer.open(path, roots=roots_from(roots))
@@ -53,7 +53,7 @@ def duplicates(
         require_writable(out, index, force)  # The search may take hours.
     pairs = indexer.duplicates(index, workers=workers, progress=True)
     if len(pairs) or format != Format.TABLE:
-        {Format.TABLE: print_table, Format.CSV: print_csv, Format.JSON: print_json}[format](pairs)
+        print_as(format, pairs)
     tell(f"Found {counted(len(pairs), 'pair')}, with {counted(int(pairs['leak'].sum()), 'leak')} into held-out data.")
     if out:
         save_picture(pair_sheet(index, pairs), out, index, force)

@@ -14,7 +14,6 @@ def query(
 ) -> None:
     """Run a SQL query over an index's tables."""
     import indexer
-    from framedex.results import print_csv, print_json, print_table
+    from framedex.results import print_as
 
-    print_result = {Format.TABLE: print_table, Format.CSV: print_csv, Format.JSON: print_json}[format]
-    print_result(indexer.open(path).sql(sql))
+    print_as(format, indexer.open(path).sql(sql))
