@@ -17,7 +17,7 @@ from loader.choose.chances import frame_chances
 from loader.choose.frames import EligibleFrames
 from loader.choose.passes import OnePass, shuffled_passes
 from loader.choose.sampler import Sampler
-from loader.choose.visible import VisibleFrames
+from loader.choose.visible import object_counts
 from loader.draws import Draws
 from loader.record import NONE, Record
 
@@ -71,8 +71,7 @@ class EveryImage(Sampler):
 
 def _passing_frames(catalog: Catalog) -> np.ndarray:
     """Return one flag per row of `frames`."""
-    shown = VisibleFrames.of_sequences(catalog, catalog.drawable(Slot.PRESENT)).members
-    passes, where = shown.holds(np.arange(len(catalog.frames.table))), catalog.selection.choice.where
+    passes, where = object_counts(catalog, catalog.drawable(Slot.PRESENT)) > 0, catalog.selection.choice.where
     dataset = np.repeat(catalog.sequences.dataset, catalog.sequences.num_frames)
     for number, name in enumerate(catalog.datasets):
         table = partial(catalog.index.table, dataset=name)
